@@ -1,0 +1,68 @@
+"""The manifest's description of the exported network."""
+
+from typing import Literal
+
+from steerscope.export.assets import Asset, Schema
+
+
+class StoredTensor(Schema):
+    name: str
+    dtype: Literal["uint8", "float16"]
+    shape: list[int]
+    offset: int
+    size: int
+
+
+class TensorSet(Schema):
+    """Tensors laid end to end in one asset."""
+
+    asset: Asset
+    tensors: list[StoredTensor]
+
+
+class GpuGraphs(Schema):
+    prefill: Asset
+    steer: Asset
+    step: Asset
+    readout: Asset
+    tuned_readout: Asset
+    capture: Asset
+
+
+class CpuGraphs(Schema):
+    step: Asset
+    readout: Asset
+    tuned_readout: Asset
+
+
+class Graphs(Schema):
+    float16: GpuGraphs
+    float32: GpuGraphs
+    cpu: CpuGraphs
+
+
+class KnownAnswer(Schema):
+    """A short steered run by the numpy reference, which a GPU must reproduce before it is trusted."""
+
+    prompt_ids: list[int]
+    forced_ids: list[int]
+    steering_layer: int
+    steering_vector: list[float]
+    lens_ids: list[list[int]]
+    """For each step, flat [levels, 10]."""
+    lens_probs: list[list[float]]
+
+
+class Network(Schema):
+    layers: int
+    hidden_size: int
+    kv_heads: int
+    heads: int
+    head_size: int
+    token_count: int
+    padded_token_count: int
+    context_length: int
+    float16_safe: bool
+    weights: TensorSet
+    graphs: Graphs
+    known_answer: KnownAnswer

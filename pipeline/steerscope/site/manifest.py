@@ -1,0 +1,122 @@
+"""The one file in which Python and the browser meet. The TypeScript types are generated from it."""
+
+from typing import Literal
+
+from steerscope.export.assets import Asset, Schema
+from steerscope.export.schema import Network, TensorSet
+
+
+class Source(Schema):
+    name: str
+    revision: str | None
+    fingerprint: str
+    licence: str | None
+    url: str | None
+
+
+class Tokenizer(Schema):
+    definition: Asset
+    """tokenizer.json, as Python's loaded tokenizer serialises it."""
+    chat_template: str | None
+    special_tokens: dict[str, str]
+    """The names that a template may use, such as bos_token."""
+    end_ids: list[int]
+
+
+class Runtime(Schema):
+    """onnxruntime's WebAssembly, for each back end."""
+
+    webgpu: Asset
+    cpu: Asset
+
+
+class Decoding(Schema):
+    max_tokens: int
+    repetition_penalty: float
+
+
+class Lens(Schema):
+    raw_agreement: list[float] | None
+    """For each level, how often its top token is the final one on held-out text."""
+    tuned_agreement: list[float] | None
+    tuned: TensorSet | None
+
+
+class SliderSide(Schema):
+    label: str
+    verdict: Literal["works", "fails", "inconclusive", "uncalibrated"]
+    limit: float
+    """The signed strength at this end of the track."""
+    coherent: float | None
+    """The signed strength beyond which replies were measured to be incoherent."""
+
+
+class Slider(Schema):
+    name: str
+    layers: list[int]
+    """Where it steers by default."""
+    usable: tuple[float, float] | None
+    low: SliderSide
+    high: SliderSide
+    vectors: Asset
+    """float32 [len(vectorLayers), hidden]: what is added at strength 1."""
+    vector_layers: list[int]
+    """Where this is longer than `layers`, the visitor may move the slider to any one of them."""
+    evidence: str | None
+    """Its place on the evidence page, as a relative URL."""
+
+
+class RecordedLens(Schema):
+    ids: list[int]
+    """Flat [positions, levels, 10]."""
+    probs: list[float]
+
+
+class Recording(Schema):
+    """A reply, or a prompt, run at build time on the shipped weights. Each is a JSON file of its own."""
+
+    ids: list[int]
+    texts: list[str]
+    """The text that each token completes, possibly empty."""
+    finish: Literal["stop", "length"] | None
+    lens: RecordedLens
+    """In a reply, position i is the step that chose token i. In a prompt, it is what follows token i."""
+    labels: dict[int, str]
+    """How to show each id that occurs."""
+
+
+class RecordedRun(Schema):
+    strength: float
+    path: str
+    tuned_path: str | None
+    """The same recording through the tuned lens."""
+
+
+class Example(Schema):
+    prompt: str
+    prompt_run: RecordedRun
+    unsteered: RecordedRun
+    steered: dict[str, list[RecordedRun]]
+    """For each slider, by rising strength, without zero."""
+
+
+class Page(Schema):
+    title: str
+    description: str
+    accent: str
+    narrator: bool
+    examples: list[Example]
+
+
+class Manifest(Schema):
+    version: Literal[1] = 1
+    source: Source
+    assets_url: str | None
+    """Where the chunks of every Asset lie, if not beside the manifest."""
+    network: Network
+    tokenizer: Tokenizer
+    runtime: Runtime
+    decoding: Decoding
+    lens: Lens
+    sliders: list[Slider]
+    page: Page

@@ -1,0 +1,29 @@
+"""The command line. Commands import what they need when they run, so that `--help` answers at once."""
+
+import sys
+
+import typer
+
+from steerscope import progress
+from steerscope.errors import SteerscopeError
+
+app = typer.Typer(
+    name="steerscope",
+    help="Look inside a chat model and steer it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+direction_app = typer.Typer(help="Fit, import and export directions.", no_args_is_help=True)
+
+app.add_typer(direction_app, name="direction")
+
+
+def main() -> None:
+    try:
+        with progress.shown():
+            app()
+    except (SteerscopeError, OSError) as error:
+        progress.console.print(f"Error: {error}")
+        sys.exit(1)

@@ -113,6 +113,8 @@ class Manifest(Schema):
     source: Source
     assets_url: str | None
     """Where the chunks of every Asset lie, if not beside the manifest."""
+    scripts: list[str]
+    """The page's and the engine's files, in a folder that is named by their content."""
     network: Network
     tokenizer: Tokenizer
     runtime: Runtime

@@ -1,0 +1,204 @@
+"""Activations taken from chosen layers at chosen positions, with a record of how they were taken."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator
+
+from steerscope.errors import SteerscopeError
+from steerscope.steering.files import Stored, first_problem, pack, unpack
+from steerscope.steering.identity import ModelIdentity, common_model
+from steerscope.steering.intervention import Intervention
+from steerscope.steering.vectors import Floats
+
+NamedPosition = Literal["last_prompt_token", "prompt_mean", "last_reply_token", "reply_mean", "all"]
+Position = NamedPosition | Annotated[tuple[int, ...], Field(min_length=1, max_length=1024)]
+Source = Literal["prompt", "generation", "replay"]
+Stage = Literal["before_steering", "after_steering"]
+
+POOLED = -1
+
+
+class CaptureSpec(BaseModel):
+    """What to capture.
+
+    `position` is a name, or token indices (negative ones count from the end). `source` is the prompt alone,
+    the prompt and reply as they were generated, or a transcript run again. `stage` says whether a layer is
+    read before or after the edits at that layer.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    layers: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
+    position: Position = "last_prompt_token"
+    source: Source = "prompt"
+    stage: Stage = "before_steering"
+
+    @field_validator("layers")
+    @classmethod
+    def _in_order(cls, layers: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sorted(set(layers)))
+
+    @field_validator("position", mode="before")
+    @classmethod
+    def _one_index(cls, position: Any) -> Any:
+        return (position,) if isinstance(position, int) else position
+
+    def model_post_init(self, _context: Any) -> None:
+        if self.source == "prompt" and self.position in ("last_reply_token", "reply_mean"):
+            raise ValueError(f'position "{self.position}" needs source "generation" or "replay"')
+
+    @classmethod
+    def of(cls, **settings: Any) -> Self:
+        """The constructor, with a user's mistakes told plainly."""
+        try:
+            return cls(**settings)
+        except ValidationError as error:
+            raise SteerscopeError(f"Cannot capture: {first_problem(error)}.") from None
+
+    @property
+    def one_row_each(self) -> bool:
+        return self.position != "all" if isinstance(self.position, str) else len(self.position) == 1
+
+    def token_indices(self, prompt_length: int, total: int) -> list[int]:
+        """The tokens that are read. A prompt's mean leaves out position 0, whose residual dwarfs the rest."""
+        if not isinstance(self.position, str):
+            if outside := [index for index in self.position if not -total <= index < total]:
+                raise SteerscopeError(f"Cannot capture position {outside[0]} of {total} tokens.")
+            return [index % total for index in self.position]
+        prompt, reply = range(prompt_length), range(prompt_length, total)
+        indices = {
+            "last_prompt_token": prompt[-1:],
+            "prompt_mean": prompt[1:] or prompt,
+            "last_reply_token": reply[-1:],
+            "reply_mean": reply,
+            "all": range(total),
+        }[self.position]
+        if not indices:
+            raise SteerscopeError(f'Cannot capture "{self.position}": the reply is empty.')
+        return list(indices)
+
+
+class Example(BaseModel):
+    """One captured text. `norms` has its median residual length at each captured layer."""
+
+    model_config = ConfigDict(frozen=True)
+
+    prompt: str
+    reply: str | None = None
+    intervention: str | None = None
+    norms: dict[int, float]
+
+
+class _Header(BaseModel):
+    model: ModelIdentity
+    spec: CaptureSpec
+    examples: list[Example]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Capture(Stored):
+    """Row i of each layer's array is token `positions[i]` (-1 for a mean) of `examples[example_of[i]]`."""
+
+    activations: Mapping[int, Floats]
+    example_of: NDArray[np.int32]
+    positions: NDArray[np.int32]
+    examples: Sequence[Example]
+    spec: CaptureSpec
+    model: ModelIdentity
+
+    @classmethod
+    def from_residuals(
+        cls,
+        residuals: Floats,  # [tokens, spec.layers, hidden]
+        prompt_length: int,
+        spec: CaptureSpec,
+        model: ModelIdentity,
+        prompt: str,
+        reply: str | None = None,
+        intervention: Intervention | None = None,
+    ) -> Self:
+        """The capture of one text, from its residuals at the spec's layers."""
+        positions = spec.token_indices(prompt_length, len(residuals))
+        rows = residuals[positions].astype(np.float32)
+        if spec.position in ("prompt_mean", "reply_mean"):
+            rows, positions = rows.mean(axis=0, keepdims=True), [POOLED]
+        norms = np.median(np.linalg.norm(residuals[1:] if len(residuals) > 1 else residuals, axis=-1), axis=0)
+        if not (np.isfinite(rows).all() and np.isfinite(norms).all()):
+            raise SteerscopeError("The captured activations hold NaN or infinite values.")
+        example = Example(
+            prompt=prompt,
+            reply=reply,
+            intervention=intervention.digest if intervention and intervention.edits else None,
+            norms=dict(zip(spec.layers, norms.tolist(), strict=True)),
+        )
+        activations = {layer: rows[:, index] for index, layer in enumerate(spec.layers)}
+        return cls(
+            activations, np.zeros(len(rows), np.int32), np.array(positions, np.int32), [example], spec, model
+        )
+
+    @classmethod
+    def concatenate(cls, captures: Sequence["Capture"]) -> Self:
+        if not captures:
+            raise SteerscopeError("There is nothing to capture or to join.")
+        first = captures[0]
+        common_model("captures", (capture.model for capture in captures))
+        if other := next((capture.spec for capture in captures if capture.spec != first.spec), None):
+            raise SteerscopeError(f"Cannot join captures taken in different ways: {first.spec} and {other}.")
+        starts = np.cumsum([0] + [len(capture.examples) for capture in captures[:-1]], dtype=np.int32)
+        return cls(
+            {layer: np.concatenate([capture[layer] for capture in captures]) for layer in first.layers},
+            np.concatenate([c.example_of + start for c, start in zip(captures, starts, strict=True)]),
+            np.concatenate([capture.positions for capture in captures]),
+            [example for capture in captures for example in capture.examples],
+            first.spec,
+            first.model,
+        )
+
+    @property
+    def layers(self) -> list[int]:
+        return list(self.spec.layers)
+
+    @property
+    def prompts(self) -> list[str]:
+        return [example.prompt for example in self.examples]
+
+    @property
+    def norms(self) -> dict[int, float]:
+        """The typical residual length at each layer: the median of the examples' own."""
+        return {k: float(np.median([example.norms[k] for example in self.examples])) for k in self.layers}
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, layer: int) -> Floats:
+        """[rows, hidden]"""
+        if layer not in self.activations:
+            raise SteerscopeError(f"Layer {layer} was not captured, only {self.layers}.")
+        return self.activations[layer]
+
+    def __repr__(self) -> str:
+        return f"Capture({len(self)} rows from {len(self.examples)} texts, {self.spec})"
+
+    def to_bytes(self) -> bytes:
+        tensors = {f"layer.{layer}": self[layer] for layer in self.layers}
+        header = _Header(model=self.model, spec=self.spec, examples=list(self.examples))
+        return pack(
+            "capture", header, {**tensors, "example_of": self.example_of, "positions": self.positions}
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        header, tensors = unpack("capture", _Header, data)
+        activations = {layer: tensors[f"layer.{layer}"] for layer in header.spec.layers}
+        return cls(
+            activations,
+            tensors["example_of"],
+            tensors["positions"],
+            header.examples,
+            header.spec,
+            header.model,
+        )

@@ -1,0 +1,195 @@
+"""A direction: the vector that each of its layers gains at strength 1."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from steerscope.errors import SteerscopeError
+from steerscope.steering.files import Stored, first_problem, pack, unpack
+from steerscope.steering.identity import ModelIdentity, common_model
+from steerscope.steering.intervention import Edit, Intervention, Normalisation, Scope
+from steerscope.steering.vectors import Floats, as_vector, length, with_length
+
+
+class _Header(BaseModel):
+    model: ModelIdentity | None
+    layers: list[int]
+    norms: dict[int, float] = {}
+    provenance: dict[str, Any] = {}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Direction(Stored):
+    """`norms` holds the median residual length at each layer where that was measured."""
+
+    vectors: Mapping[int, Floats]
+    norms: Mapping[int, float] = field(default_factory=dict)
+    model: ModelIdentity | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    # Makes `np.float32(2) * direction` call __rmul__.
+    __array_ufunc__ = None
+
+    def __post_init__(self) -> None:
+        vectors = {
+            int(layer): as_vector(self.vectors[layer], f"The vector for layer {layer}")
+            for layer in sorted(self.vectors)
+        }
+        if not vectors:
+            raise SteerscopeError("A direction needs a vector for at least one layer.")
+        if min(vectors) < 0:
+            raise SteerscopeError(f"There is no layer {min(vectors)}: layers are counted from 0.")
+        if len(widths := {vector.size for vector in vectors.values()}) > 1:
+            raise SteerscopeError(f"A direction's vectors must have one width, not {sorted(widths)}.")
+        norms = {layer: float(self.norms[layer]) for layer in vectors if layer in self.norms}
+        if not all(0 < norm < math.inf for norm in norms.values()):
+            raise SteerscopeError(f"Residual norms must be positive and finite, not {norms}.")
+        object.__setattr__(self, "vectors", vectors)
+        object.__setattr__(self, "norms", norms)
+        if self.model:
+            self.check(self.model)
+
+    @property
+    def layers(self) -> list[int]:
+        return list(self.vectors)
+
+    @property
+    def hidden_size(self) -> int:
+        return self.vectors[self.layers[0]].size
+
+    def check(self, identity: ModelIdentity) -> None:
+        """Refuses a direction that was made for another checkpoint, or does not fit this one."""
+        identity.check_fits("direction", self.model, dict.fromkeys(self.vectors, self.hidden_size))
+
+    def at(self, *layers: int) -> Self:
+        """The same direction at these layers only."""
+        if missing := sorted(set(layers) - set(self.vectors)):
+            raise SteerscopeError(f"The direction has no layer {missing[0]}, only {self.layers}.")
+        return replace(self, vectors={layer: self.vectors[layer] for layer in layers})
+
+    def norm_matched(self, norms: Mapping[int, float] | None = None) -> Self:
+        """Each vector as long as its layer's residual, so that strength is a fraction of that."""
+        norms = self.norms if norms is None else norms
+        if missing := sorted(set(self.vectors) - set(norms)):
+            raise SteerscopeError(
+                f"The residual norm at layer {missing[0]} is not known. "
+                "Pass it to norm_matched(), for instance as capture.norms."
+            )
+        vectors = {layer: with_length(vector, norms[layer]) for layer, vector in self.vectors.items()}
+        return replace(self, vectors=vectors, norms=norms)
+
+    def transferred(self, identity: ModelIdentity) -> Self:
+        """The same vectors, declared fit for another checkpoint of the same width."""
+        if self.model and self.model.fingerprint != identity.fingerprint:
+            provenance = self.provenance | {"transferred_from": str(self.model)}
+            return replace(self, model=identity, provenance=provenance)
+        return replace(self, model=identity)
+
+    def steer(
+        self,
+        strength: float,
+        scope: Scope = "generated_tokens",
+        normalisation: Normalisation | None = None,
+    ) -> Intervention:
+        """Adds `strength` times each vector.
+
+        With a `normalisation`, the vectors' own lengths are set aside, and strength is a fraction of the
+        residual's length ("residual_norm") or the length added ("plain").
+        """
+        if normalisation == "residual_norm":
+            return self.norm_matched().steer(strength, scope)
+        if normalisation == "plain":
+            return self._unit()._intervention(kind="add", strength=strength, scope=scope)
+        if normalisation is not None:
+            raise SteerscopeError(f'Normalisation is "residual_norm" or "plain", not {normalisation!r}.')
+        return self._intervention(kind="add", strength=strength, scope=scope)
+
+    def project_out(self, strength: float = 1.0, scope: Scope = "all") -> Intervention:
+        """Removes the residual's component along the direction; a strength below 1 removes part of it."""
+        return self._unit()._intervention(kind="project_out", strength=strength, scope=scope)
+
+    def _unit(self) -> Self:
+        return replace(self, vectors={k: with_length(v, 1.0) for k, v in self.vectors.items()}, norms={})
+
+    def _intervention(self, **settings: Any) -> Intervention:
+        def edit(layer: int, vector: Floats) -> Edit:
+            matched = math.isclose(length(vector), self.norms.get(layer, -1.0), rel_tol=1e-4)
+            return Edit(
+                layer=layer,
+                vector=vector,
+                normalisation="residual_norm" if matched else "plain",
+                feature=self.provenance.get("feature"),
+                **settings,
+            )
+
+        try:
+            return Intervention(model=self.model, edits=tuple(edit(*item) for item in self.vectors.items()))
+        except ValidationError as error:
+            raise SteerscopeError(f"Cannot steer: {first_problem(error)}.") from None
+
+    def __add__(self, other: "Direction") -> "Direction":
+        if not isinstance(other, Direction):
+            return NotImplemented
+        if self.hidden_size != other.hidden_size:
+            raise SteerscopeError(
+                f"Cannot combine directions of different widths: {self.hidden_size} and {other.hidden_size}."
+            )
+        model = common_model("directions", [self.model, other.model])
+        vectors = {**self.vectors, **other.vectors}
+        vectors |= {k: v + other.vectors[k] for k, v in self.vectors.items() if k in other.vectors}
+        provenance = {"method": "sum", "terms": self._terms() + other._terms()}
+        return Direction(vectors, {**other.norms, **self.norms}, model, provenance)
+
+    def _terms(self) -> list[dict[str, Any]]:
+        return self.provenance["terms"] if self.provenance.get("method") == "sum" else [self.provenance]
+
+    def __radd__(self, other: int) -> "Direction":
+        return self if other == 0 else NotImplemented  # for sum()
+
+    def __mul__(self, factor: float) -> "Direction":
+        if not isinstance(factor, Real):
+            return NotImplemented
+        vectors = {layer: vector * np.float32(factor) for layer, vector in self.vectors.items()}
+        terms = [term | {"scale": term.get("scale", 1.0) * float(factor)} for term in self._terms()]
+        provenance = terms[0] if len(terms) == 1 else {"method": "sum", "terms": terms}
+        return replace(self, vectors=vectors, provenance=provenance)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Direction":
+        return self * (1 / divisor)
+
+    def __neg__(self) -> "Direction":
+        return self * -1.0
+
+    def __sub__(self, other: "Direction") -> "Direction":
+        return self + -other
+
+    def __eq__(self, other: object) -> bool:
+        """The same vectors for the same checkpoint, however they were made."""
+        return (
+            isinstance(other, Direction)
+            and (self.model and self.model.fingerprint) == (other.model and other.model.fingerprint)
+            and self.layers == other.layers
+            and all(np.array_equal(self.vectors[k], other.vectors[k]) for k in self.vectors)
+        )
+
+    def __repr__(self) -> str:
+        return f"Direction(layers={self.layers}, hidden_size={self.hidden_size}, model={self.model})"
+
+    def to_bytes(self) -> bytes:
+        header = _Header(
+            model=self.model, layers=self.layers, norms=dict(self.norms), provenance=self.provenance
+        )
+        return pack("direction", header, {f"layer.{k}": vector for k, vector in self.vectors.items()})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        header, tensors = unpack("direction", _Header, data)
+        vectors = {layer: tensors[f"layer.{layer}"] for layer in header.layers}
+        return cls(vectors, header.norms, header.model, header.provenance)

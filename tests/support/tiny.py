@@ -163,6 +163,8 @@ def generate_weights(config, seed=0):
         else:
             gain = 1 if ".layers." in name else 3
             tensors[name] = _normal(rng, shape, gain * shape[1] ** -0.5)
+    # Without mixed signs, a tied head would only ever repeat the last token.
+    tensors["model.norm.weight"][::2] *= -1
     return tensors
 
 

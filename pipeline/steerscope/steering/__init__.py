@@ -1,10 +1,14 @@
 """Pairs, directions, interventions, captures and probes: plain data, without torch."""
 
 from steerscope.steering.capture import Capture, CaptureSpec, Example
+from steerscope.steering.control_vector import write_control_vector
 from steerscope.steering.direction import Direction
 from steerscope.steering.identity import ModelIdentity
 from steerscope.steering.intervention import Edit, Intervention, Scope
 from steerscope.steering.pairs import Pair, builtin_names, check_pairs, read_pairs
+from steerscope.steering.probe import Probe
+from steerscope.steering.sae import SparseAutoencoder
+from steerscope.steering.sources import read_direction
 
 __all__ = [
     "Capture",
@@ -15,8 +19,12 @@ __all__ = [
     "Intervention",
     "ModelIdentity",
     "Pair",
+    "Probe",
     "Scope",
+    "SparseAutoencoder",
     "builtin_names",
     "check_pairs",
+    "read_direction",
     "read_pairs",
+    "write_control_vector",
 ]

@@ -16,7 +16,7 @@ from steerscope.steering.intervention import Edit, Intervention, Normalisation, 
 from steerscope.steering.vectors import Floats, as_vector, length, with_length
 
 
-class _Header(BaseModel):
+class DirectionHeader(BaseModel):
     model: ModelIdentity | None
     layers: list[int]
     norms: dict[int, float] = {}
@@ -182,14 +182,17 @@ class Direction(Stored):
     def __repr__(self) -> str:
         return f"Direction(layers={self.layers}, hidden_size={self.hidden_size}, model={self.model})"
 
-    def to_bytes(self) -> bytes:
-        header = _Header(
+    @property
+    def header(self) -> DirectionHeader:
+        return DirectionHeader(
             model=self.model, layers=self.layers, norms=dict(self.norms), provenance=self.provenance
         )
-        return pack("direction", header, {f"layer.{k}": vector for k, vector in self.vectors.items()})
+
+    def to_bytes(self) -> bytes:
+        return pack("direction", self.header, {f"layer.{k}": vector for k, vector in self.vectors.items()})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        header, tensors = unpack("direction", _Header, data)
+        header, tensors = unpack("direction", DirectionHeader, data)
         vectors = {layer: tensors[f"layer.{layer}"] for layer in header.layers}
         return cls(vectors, header.norms, header.model, header.provenance)

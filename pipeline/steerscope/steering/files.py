@@ -1,4 +1,4 @@
-"""The container of directions, captures and probes: safetensors, with versioned JSON under one metadata key."""
+"""The container of directions, captures and probes: safetensors, with versioned JSON metadata."""
 
 import json
 import os

@@ -95,6 +95,8 @@ class Intervention(BaseModel):
         edits = (f"{e.kind} {e.strength:g} at layer {e.layer} on {e.scope}" for e in self.edits)
         return f"Intervention({self.digest[:12]}: {'; '.join(edits) or 'none'})"
 
+    __str__ = __repr__
+
     def to_json(self) -> str:
         return self.model_dump_json()
 

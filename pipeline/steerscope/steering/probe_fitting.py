@@ -1,0 +1,161 @@
+"""Fits a probe without leaks: whole groups are held out, and every choice is made on the rest."""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.preprocessing import StandardScaler
+
+from steerscope.errors import SteerscopeError
+from steerscope.steering.capture import Capture
+from steerscope.steering.probe_report import Counts, ProbeReport, Scores
+from steerscope.steering.vectors import Floats
+
+INVERSE_REGULARISATIONS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
+FOLDS = 4
+SHUFFLES = 10
+
+Labels = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Split = tuple[Indices, Indices]
+
+
+def fit_probe(
+    capture: Capture, labels: Sequence[bool] | ArrayLike, split_by: Sequence[Hashable] | None, seed: int
+) -> tuple[Floats, float, ProbeReport]:
+    truth = _as_labels(labels, len(capture.examples))[capture.example_of]
+    # The deepest layer has seen the most context, so rows that agree there agree everywhere.
+    activation_ids = _numbered([row.tobytes() for row in capture[capture.layers[-1]]])
+    groups = _groups(capture, split_by, activation_ids)
+    development, test, folds = _split(truth, groups, seed)
+
+    losses = {layer: _losses(capture[layer], truth, folds) for layer in capture.layers}
+    layer = min(losses, key=lambda layer: losses[layer].min())
+    chosen = INVERSE_REGULARISATIONS[losses[layer].argmin()]
+    rows, known = capture[layer], truth[development]
+    fitter = _Fitter(rows[development])
+    weights, bias = fitter.fit(known, chosen)
+
+    random = np.random.default_rng(seed)
+    controls = [fitter.fit(random.permutation(known), chosen) for _ in range(SHUFFLES)]
+    shuffled = [_scores(rows[test] @ w + b, truth[test]) for w, b in controls]
+
+    def counts(part: Indices) -> Counts:
+        distinct, apart = len(set(activation_ids[part])), len(set(groups[part]))
+        return Counts(rows=len(part), distinct=distinct, groups=apart, positives=int(truth[part].sum()))
+
+    report = ProbeReport(
+        layer=layer,
+        inverse_regularisation=chosen,
+        development_loss={layer: float(loss.min()) for layer, loss in losses.items()},
+        development=counts(development),
+        test=counts(test),
+        test_examples=np.unique(capture.example_of[test]).tolist(),
+        held_out=_scores(rows[test] @ weights + bias, truth[test]),
+        majority=_scores(np.full(len(test), known.mean() - 0.5), truth[test]),
+        shuffled=Scores(
+            accuracy=float(np.mean([s.accuracy for s in shuffled])),
+            auc=float(np.mean([s.auc for s in shuffled])),
+        ),
+        seed=seed,
+    )
+    return weights.astype(np.float32), bias, report
+
+
+class _Fitter:
+    """Logistic regression on standardised rows, answered in the rows' own coordinates.
+
+    The penalised optimum lies in the span of the rows, so where there are fewer rows than dimensions it is
+    found there, exactly and much sooner.
+    """
+
+    def __init__(self, rows: Floats) -> None:
+        self._scaler = StandardScaler()
+        standard = self._scaler.fit_transform(rows.astype(np.float64))
+        self._basis = np.linalg.qr(standard.T).Q if 2 * len(rows) < rows.shape[1] else None
+        self._features = standard if self._basis is None else standard @ self._basis
+
+    def fit(self, labels: Labels, inverse_regularisation: float) -> tuple[NDArray[np.float64], float]:
+        fitted = LogisticRegression(C=inverse_regularisation, max_iter=2000).fit(self._features, labels)
+        standard = fitted.coef_[0] if self._basis is None else self._basis @ fitted.coef_[0]
+        weights = standard / self._scaler.scale_
+        return weights, float(fitted.intercept_[0] - weights @ self._scaler.mean_)
+
+
+def _losses(rows: Floats, labels: Labels, folds: list[Split]) -> NDArray[np.float64]:
+    """Cross-validated log loss at each regularisation. Unlike accuracy and AUC, it seldom ties."""
+    table = []
+    for train, check in folds:
+        fitter = _Fitter(rows[train])
+        fits = (fitter.fit(labels[train], inverse) for inverse in INVERSE_REGULARISATIONS)
+        table.append([log_loss(labels[check], expit(rows[check] @ w + b), labels=[0, 1]) for w, b in fits])
+    return np.average(table, axis=0, weights=[len(check) for _, check in folds])
+
+
+def _scores(logits: NDArray[np.float64], labels: Labels) -> Scores:
+    return Scores(accuracy=float(np.mean((logits > 0) == labels)), auc=float(roc_auc_score(labels, logits)))
+
+
+def _as_labels(labels: Sequence[bool] | ArrayLike, count: int) -> Labels:
+    values = np.asarray(labels, dtype=object)
+    if values.shape != (count,):
+        raise SteerscopeError(f"There are {count} captured texts but {values.size} labels.")
+    if odd := [value for value in values if value not in (0, 1)]:
+        raise SteerscopeError(
+            f"Labels must be true or false, not {odd[0]!r}. For text, pass [a == 'Yes' for a in answers]."
+        )
+    if len(set(values)) < 2:
+        raise SteerscopeError(f"All {count} labels are {values[0]}. A probe needs examples of both.")
+    return values.astype(bool)
+
+
+def _numbered(keys: Sequence[Hashable]) -> Indices:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def _groups(capture: Capture, split_by: Sequence[Hashable] | None, activation_ids: Indices) -> Indices:
+    """Rows are one group if any chain of shared prompts, `split_by` values or activations links them."""
+    ties = [_numbered(capture.prompts)[capture.example_of]]
+    if capture.spec.one_row_each:  # token by token, all texts share their template's first activations
+        ties.append(activation_ids)
+    if split_by is not None:
+        if len(split_by) != len(capture.examples):
+            raise SteerscopeError(
+                f"There are {len(capture.examples)} captured texts but {len(split_by)} values in split_by."
+            )
+        ties.append(_numbered(split_by)[capture.example_of])
+    first_rows = np.concatenate([np.unique(tie, return_index=True)[1][tie] for tie in ties])
+    rows = np.tile(np.arange(len(capture)), len(ties))
+    links = coo_array((np.ones(len(rows)), (rows, first_rows)), shape=(len(capture), len(capture)))
+    return connected_components(links, directed=False)[1]
+
+
+def _split(labels: Labels, groups: Indices, seed: int) -> tuple[Indices, Indices, list[Split]]:
+    """Development rows, test rows, and cross-validation folds within the development rows."""
+    having = {side: len(set(groups[labels == side])) for side in (True, False)}
+    for development, test in _folds(np.arange(len(labels)), labels, groups, seed):
+        if len(set(labels[test])) == 2 and (folds := list(_folds(development, labels, groups, seed))):
+            return development, test, folds
+    raise SteerscopeError(
+        f"Too few independent groups to fit and test a probe: {having[True]} have a positive label and "
+        f"{having[False]} a negative one, and each needs at least 3. Identical prompts count as one group, "
+        "as do texts with the same split_by value."
+    )
+
+
+def _folds(rows: Indices, labels: Labels, groups: Indices, seed: int) -> Iterator[Split]:
+    """The folds that leave both labels to train on."""
+    count = min(FOLDS, *(len(set(groups[rows][labels[rows] == side])) for side in (True, False)))
+    if count < 2:
+        return
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+    for train, check in splitter.split(rows, labels[rows], groups[rows]):
+        if len(check) and len(set(labels[rows[train]])) == 2:
+            yield rows[train], rows[check]

@@ -1,0 +1,184 @@
+"""Sparse autoencoders saved by SAELens or sparsify: a feature's direction, and a token's features."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steerscope.errors import SteerscopeError
+from steerscope.steering.arrays import TensorFile
+from steerscope.steering.capture import Capture
+from steerscope.steering.direction import Direction
+from steerscope.steering.files import PathLike, reading
+from steerscope.steering.identity import ModelIdentity
+from steerscope.steering.vectors import Floats
+
+SAELENS_WEIGHTS = "sae_weights.safetensors"
+SPARSIFY_WEIGHTS = "sae.safetensors"
+ROWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class SparseAutoencoder:
+    """Weights are read when they are needed, so one feature of a large dictionary costs one row."""
+
+    layer: int
+    config: dict[str, Any]
+    tensors: TensorFile
+
+    @classmethod
+    def load(cls, folder: PathLike, layer: int | None = None) -> Self:
+        """`layer` is needed only where the folder does not say."""
+        with reading(folder) as path:
+            try:
+                config = dict(json.loads((path / "cfg.json").read_text(encoding="utf-8-sig")))
+            except (ValueError, TypeError) as error:
+                raise SteerscopeError(f"cfg.json is not a JSON object: {error}.") from None
+            if (path / SAELENS_WEIGHTS).exists():
+                tensors, found = TensorFile(path / SAELENS_WEIGHTS), _saelens_layer(config)
+            elif (path / SPARSIFY_WEIGHTS).exists():
+                tensors, found = TensorFile(path / SPARSIFY_WEIGHTS), _sparsify_layer(path, config)
+            else:
+                raise SteerscopeError(f"The folder has neither {SAELENS_WEIGHTS} nor {SPARSIFY_WEIGHTS}.")
+            if len(tensors.shapes.get("W_dec", ())) != 2:
+                raise SteerscopeError("The weights have no matrix W_dec.")
+            if found is not None and layer not in (None, found):
+                raise SteerscopeError(f"This dictionary was trained on layer {found}, not layer {layer}.")
+            if (chosen := layer if found is None else found) is None:
+                raise SteerscopeError(
+                    "Neither cfg.json nor the folder's name (such as layers.10) says which layer this "
+                    "dictionary reads. Give the layer."
+                )
+            return cls(chosen, config, tensors)
+
+    @property
+    def feature_count(self) -> int:
+        return self.tensors.shapes["W_dec"][0]
+
+    @property
+    def hidden_size(self) -> int:
+        return self.tensors.shapes["W_dec"][1]
+
+    def check(self, identity: ModelIdentity) -> None:
+        identity.check_fits("dictionary", None, {self.layer: self.hidden_size})
+
+    def direction(self, feature: int) -> Direction:
+        """The feature's decoder row, at its own length."""
+        if not 0 <= feature < self.feature_count:
+            raise SteerscopeError(
+                f"There is no feature {feature}: the dictionary has features 0 to {self.feature_count - 1}."
+            )
+        provenance = {"method": "sae", "source": self.tensors.path.resolve().parent.name, "feature": feature}
+        return Direction({self.layer: self.tensors.row("W_dec", feature)}, provenance=provenance)
+
+    def encode(self, activations: ArrayLike) -> Floats:
+        """[rows, hidden] -> [rows, features]"""
+        rows = np.asarray(activations, dtype=np.float32)
+        if rows.ndim != 2 or rows.shape[1] != self.hidden_size:
+            raise SteerscopeError(f"The dictionary reads rows of width {self.hidden_size}, not {rows.shape}.")
+        return self.encoder(rows)
+
+    def top_features(self, activations: Capture | ArrayLike, count: int = 5) -> list[list[tuple[int, float]]]:
+        """For each row, up to `count` active features with their activations, strongest first."""
+        rows = activations[self.layer] if isinstance(activations, Capture) else np.asarray(activations)
+        count = min(count, self.feature_count)
+        listed = []
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            for row in self.encode(rows[start : start + ROWS_AT_ONCE]):
+                best = np.argpartition(-row, count - 1)[:count]
+                listed.append([(int(i), float(row[i])) for i in best[np.argsort(-row[best])] if row[i] > 0])
+        return listed
+
+    @cached_property
+    def encoder(self) -> "Encoder":
+        read = _sparsify_encoder if self.tensors.path.name == SPARSIFY_WEIGHTS else _saelens_encoder
+        return read(self.config, self.tensors)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The form that the standard, JumpReLU, gated and top-k encoders all reduce to."""
+
+    centre: Floats | float
+    weights: Floats  # [hidden, features]
+    bias: Floats
+    # A feature is active where its pre-activation is over the threshold, or among the `top_k` largest.
+    threshold: Floats | float = 0.0
+    top_k: int | None = None
+
+    def __call__(self, rows: Floats) -> Floats:
+        before = (rows - self.centre) @ self.weights + self.bias
+        active = (before > self.threshold) & (before > 0)
+        if self.top_k:
+            active &= before >= np.partition(before, -self.top_k, axis=1)[:, -self.top_k, None]
+        return np.where(active, before, np.float32(0))
+
+
+def _saelens_encoder(config: dict[str, Any], tensors: TensorFile) -> Encoder:
+    # "expected_average_only_in" is folded into the weights before they are saved.
+    if (scaling := config.get("normalize_activations")) not in (
+        None,
+        False,
+        "none",
+        "expected_average_only_in",
+    ):
+        raise _cannot_encode(f"normalize_activations = {scaling}")
+    centre = tensors.read("b_dec") if config.get("apply_b_dec_to_input", True) else 0.0
+    weights, kind = tensors.read("W_enc"), config.get("architecture", "standard")
+    if kind == "gated":
+        gain, magnitude_bias = np.exp(tensors.read("r_mag")), tensors.read("b_mag")
+        return Encoder(centre, weights * gain, magnitude_bias, magnitude_bias - gain * tensors.read("b_gate"))
+    if kind not in ("standard", "jumprelu", "topk"):
+        raise _cannot_encode(f"architecture = {kind}")
+    function = config.get("activation_fn_str", config.get("activation_fn", "relu"))
+    if function not in ("relu", "topk"):
+        raise _cannot_encode(f"activation function {function}")
+    gain = np.float32(1)
+    if config.get("rescale_acts_by_decoder_norm"):
+        gain = np.linalg.norm(tensors.read("W_dec"), axis=1)
+    threshold = tensors.read("threshold") if kind == "jumprelu" else 0.0
+    top_k = None
+    if "topk" in (kind, function):
+        top_k = config.get("k") or config["activation_fn_kwargs"]["k"]
+    return Encoder(centre, weights * gain, tensors.read("b_enc") * gain, threshold, top_k)
+
+
+def _sparsify_encoder(config: dict[str, Any], tensors: TensorFile) -> Encoder:
+    if (function := config.get("activation", "topk")) != "topk":
+        raise _cannot_encode(f"activation = {function}")
+    weights, bias = tensors.read("encoder.weight").T, tensors.read("encoder.bias")
+    return Encoder(tensors.read("b_dec"), weights, bias, top_k=config["k"])
+
+
+def _cannot_encode(setting: str) -> SteerscopeError:
+    return SteerscopeError(f"Features of a dictionary with {setting} can be steered with, but not listed.")
+
+
+def _saelens_layer(config: dict[str, Any]) -> int | None:
+    hook = (
+        (config.get("metadata") or {}).get("hook_name") or config.get("hook_name") or config.get("hook_point")
+    )
+    if hook is None:
+        return None
+    if not (match := re.fullmatch(r"blocks\.(\d+)\.hook_resid_(post|pre)|(?:model\.)?layers\.(\d+)", hook)):
+        raise SteerscopeError(
+            f"The hook {hook} is not the residual stream between blocks. "
+            "Use a dictionary for blocks.N.hook_resid_post or blocks.N.hook_resid_pre."
+        )
+    layer = int(match[1] or match[3]) - (match[2] == "pre")
+    if layer < 0:
+        raise SteerscopeError(f"The hook {hook} is the embedding, which comes before the first layer.")
+    return layer
+
+
+def _sparsify_layer(folder: Path, config: dict[str, Any]) -> int | None:
+    name = folder.resolve().name
+    match = re.fullmatch(r"(?:.*\.)?(?:layers|h)\.(\d+)(\..+)?", name)
+    if config.get("transcode") or name == "embed_tokens" or (match and match[2]):
+        raise SteerscopeError(f"The dictionary {name} is not of the residual stream between blocks.")
+    return int(match[1]) if match else None

@@ -5,6 +5,8 @@ import sys
 import typer
 
 from steerscope import progress
+from steerscope.cli.direction import export_direction, fit_direction, import_direction
+from steerscope.cli.pairs import pairs
 from steerscope.errors import SteerscopeError
 
 app = typer.Typer(
@@ -17,6 +19,10 @@ app = typer.Typer(
 )
 direction_app = typer.Typer(help="Fit, import and export directions.", no_args_is_help=True)
 
+app.command()(pairs)
+direction_app.command("fit")(fit_direction)
+direction_app.command("import")(import_direction)
+direction_app.command("export")(export_direction)
 app.add_typer(direction_app, name="direction")
 
 

@@ -9,6 +9,7 @@ from steerscope.steering.pairs import Pair, builtin_names, check_pairs, read_pai
 from steerscope.steering.probe import Probe
 from steerscope.steering.sae import SparseAutoencoder
 from steerscope.steering.sources import read_direction
+from steerscope.steering.tuned_lens import TunedLens
 
 __all__ = [
     "Capture",
@@ -22,6 +23,7 @@ __all__ = [
     "Probe",
     "Scope",
     "SparseAutoencoder",
+    "TunedLens",
     "builtin_names",
     "check_pairs",
     "read_direction",

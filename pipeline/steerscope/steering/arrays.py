@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
@@ -14,6 +13,8 @@ class TensorFile:
     """A safetensors file, read one tensor or one row at a time, as float32."""
 
     def __init__(self, path: Path) -> None:
+        import ml_dtypes  # noqa: F401  (teaches numpy bfloat16; slow to import)
+
         self.path = path
         try:
             with safe_open(path, "numpy") as file:

@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -110,21 +111,25 @@ def _role(name: str) -> str | None:
 
 
 def _table_records(text: str) -> Iterator[Record]:
-    delimiter, header_index, header = _find_header(text)
-    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    width = max(index for index, name in enumerate(header, 1) if name.strip())
+    delimiter, header_number, header = _find_header(text)
+    width = max(count for count, name in enumerate(header, 1) if name.strip())
+    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 0
     try:
-        for index, row in enumerate(rows):
-            if index <= header_index or not any(cell.strip() for cell in row) or row == header:
+        for number, row in enumerate(rows, 1):
+            if number <= header_number or not "".join(row).strip() or row == header:
                 continue
-            if any(cell.strip() for cell in row[len(header) :]):
+            if "".join(row[width:]).strip():
                 raise SteerscopeError(
-                    f"Row {index + 1} has {len(row)} cells, but the header has {width}. "
-                    f"Put quotes around text that contains {delimiter!r}."
+                    f"Row {number} has {len(row)} cells, but the header has {width}. "
+                    f"Put quotes around text that contains {delimiter!r}, and name every column."
                 )
-            yield f"Row {index + 1}", zip(header, row, strict=False)
+            yield f"Row {number}", zip(header, row, strict=False)
     except csv.Error as error:
-        raise SteerscopeError(f"Line {rows.line_num} is not valid CSV: {error}.") from None
+        raise SteerscopeError(
+            f"Row {number + 1} cannot be read ({error}). A cell that starts with a quote must end with one, "
+            "and have those inside it doubled."
+        ) from None
 
 
 def _find_header(text: str) -> tuple[str, int, list[str]]:
@@ -132,9 +137,9 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
     start = text[: csv.field_size_limit()]
     for delimiter in ",\t;|":
         rows = csv.reader(io.StringIO(start), delimiter=delimiter, skipinitialspace=True)
-        for index, row in zip(range(HEADER_SEARCH_ROWS), rows, strict=False):
+        for number, row in enumerate(islice(rows, HEADER_SEARCH_ROWS), 1):
             if {"positive", "negative"} <= set(map(_role, row)):
-                return delimiter, index, row
+                return delimiter, number, row
     first_line = text.lstrip().partition("\n")[0]
     raise SteerscopeError(f"No header row names the columns {_EXPECTED}. It starts: {first_line[:80]!r}.")
 
@@ -171,8 +176,9 @@ def _pairs_in(place: str, fields: Iterable[tuple[str, Any]]) -> list[Pair]:
     for name, value in fields:
         if (role := _role(name)) is None:
             continue
-        if values.setdefault(role, value) != value:
+        if role in values and values[role] != value:
             raise SteerscopeError(f"{place} has two fields for the {role}; remove one, such as {name!r}.")
+        values[role] = value
     if missing := [side for side in ("positive", "negative") if side not in values]:
         raise SteerscopeError(f"{place} has no {missing[0]} reply. Each needs {_EXPECTED}.")
     prompt = _prompt(place, values)

@@ -82,7 +82,8 @@ class _Fitter:
         self._features = standard if self._basis is None else standard @ self._basis
 
     def fit(self, labels: Labels, inverse_regularisation: float) -> tuple[NDArray[np.float64], float]:
-        fitted = LogisticRegression(C=inverse_regularisation, max_iter=2000).fit(self._features, labels)
+        fitted = LogisticRegression(C=inverse_regularisation, tol=1e-6, max_iter=2000)
+        fitted.fit(self._features, labels)
         standard = fitted.coef_[0] if self._basis is None else self._basis @ fitted.coef_[0]
         weights = standard / self._scaler.scale_
         return weights, float(fitted.intercept_[0] - weights @ self._scaler.mean_)

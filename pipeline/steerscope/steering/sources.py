@@ -27,8 +27,8 @@ def read_direction(
 ) -> Direction:
     """Reads a direction, a probe, a GGUF control vector, a plain array or one feature of an SAE's folder.
 
-    `layer` places a bare vector, or picks one layer of several. With an `identity`, the result belongs to that
-    checkpoint; one that names another is refused unless `transfer` is set.
+    `layer` places a bare vector, or picks one layer of several. With an `identity`, the result belongs to
+    that checkpoint; one that names another is refused unless `transfer` is set.
     """
     path = Path(source).expanduser()
     folder = path.parent if path.name in ("cfg.json", SAELENS_WEIGHTS, SPARSIFY_WEIGHTS) else path

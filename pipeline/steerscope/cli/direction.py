@@ -1,0 +1,74 @@
+"""`steerscope direction fit | import | export`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from steerscope import progress
+from steerscope.errors import SteerscopeError
+
+if TYPE_CHECKING:
+    from steerscope.steering import Direction
+
+ModelName = Annotated[str, typer.Argument(help="A hub name or a folder.")]
+Out = Annotated[Path, typer.Option(help="The file to write.", dir_okay=False)]
+
+
+def fit_direction(
+    model: ModelName,
+    pairs: Annotated[str, typer.Argument(help="A file of pairs, or a built-in name.")],
+    out: Out,
+    layer: Annotated[int | None, typer.Option(help="Zero-based block. Default: 56% of the way up.")] = None,
+) -> None:
+    """Fit a direction to pairs of contrasting replies."""
+    from steerscope.model import load
+    from steerscope.steering import check_pairs, read_pairs
+
+    _keep_source(Path(pairs), out)
+    examples = read_pairs(pairs)
+    check_pairs(examples)
+    _save(load(model).direction(examples, layer=layer), out)
+
+
+def import_direction(
+    model: ModelName,
+    source: Annotated[
+        Path,
+        typer.Argument(help="A GGUF control vector, an array, a probe, or an SAELens or sparsify folder."),
+    ],
+    out: Out,
+    feature: Annotated[int | None, typer.Option(help="Which feature of a sparse autoencoder.")] = None,
+    layer: Annotated[int | None, typer.Option(help="The layer of a bare vector, or the one to keep.")] = None,
+    transfer: Annotated[bool, typer.Option("--transfer", help="Accept another model's direction.")] = False,
+) -> None:
+    """Make a direction for a model from another tool's file."""
+    from steerscope.model import open_checkpoint
+    from steerscope.steering import read_direction
+
+    _keep_source(source, out)
+    _save(read_direction(source, open_checkpoint(model).identity, feature, layer, transfer), out)
+
+
+def export_direction(file: Annotated[Path, typer.Argument(help="A direction or a probe.")], out: Out) -> None:
+    """Write a direction as a GGUF control vector for llama.cpp."""
+    from steerscope.steering import read_direction, write_control_vector
+
+    _keep_source(file, out)
+    write_control_vector(read_direction(file), out)
+    progress.say(f"Wrote {out}.")
+
+
+def _keep_source(source: Path, out: Path) -> None:
+    if source.resolve() == out.resolve():
+        raise SteerscopeError(f"--out would replace {source}, which is the input. Choose another file.")
+
+
+def _save(direction: "Direction", out: Path) -> None:
+    from steerscope.steering import write_control_vector
+
+    if out.suffix.lower() == ".gguf":
+        write_control_vector(direction, out)
+    else:
+        direction.save(out)
+    progress.say(f"Wrote {out}: layer {', '.join(map(str, direction.layers))}.")

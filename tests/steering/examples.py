@@ -1,0 +1,47 @@
+"""Small made-up directions, captures and probes. `python -m tests.steering.examples` writes the golden files.
+
+A golden file is named for its format version, so a new version adds files and the old ones stay.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from steerscope.steering import Capture, CaptureSpec, Direction, ModelIdentity, Probe
+from steerscope.steering.files import FORMAT_VERSION
+
+GOLDEN = Path(__file__).parents[2] / "fixtures" / "formats"
+MODEL = ModelIdentity("example/model", "abc123", "1" * 64, layers=6, hidden_size=4)
+OTHER_MODEL = ModelIdentity("example/other", None, "2" * 64, layers=6, hidden_size=4)
+
+
+def direction():
+    return Direction({2: [3, 0, -4, 0], 5: [0, 1, 0, 0]}, {2: 5.0}, MODEL, {"method": "example"})
+
+
+def intervention():
+    return direction().steer(0.25) + direction().at(2).project_out()
+
+
+def capture_of(rows, prompts=None, layers=(2,)):
+    """`rows` is [texts, layers, hidden]: the last prompt token of each text."""
+    model = ModelIdentity("example/model", "abc123", "1" * 64, layers=6, hidden_size=rows.shape[-1])
+    prompts = prompts or [f"prompt {number}" for number in range(len(rows))]
+    spec = CaptureSpec(layers=layers)
+    return Capture.concatenate(
+        [Capture.from_residuals(row[None], 1, spec, model, p) for row, p in zip(rows, prompts, strict=True)]
+    )
+
+
+def capture():
+    return capture_of(np.arange(48, dtype=np.float32).reshape(12, 1, 4))
+
+
+def probe():
+    return Probe.fit(capture(), [number >= 6 for number in range(12)])
+
+
+if __name__ == "__main__":
+    for make in (direction, capture, probe):
+        make().save(GOLDEN / f"v{FORMAT_VERSION}.{make.__name__}")
+    (GOLDEN / f"v{FORMAT_VERSION}.intervention.json").write_text(intervention().to_json() + "\n")

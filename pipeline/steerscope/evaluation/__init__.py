@@ -1,0 +1,21 @@
+"""Finds where a slider works, and tests it against controls.
+
+What is exported here needs no torch, so that a build can look up a finished calibration at once.
+`steerscope.evaluation.calibrate` does the measuring.
+"""
+
+from steerscope.evaluation.results import Calibration, Estimate, Point, Side
+from steerscope.evaluation.store import calibration_key, find_calibration, save_calibration
+from steerscope.evaluation.subject import Subject, read_prompts
+
+__all__ = [
+    "Calibration",
+    "Estimate",
+    "Point",
+    "Side",
+    "Subject",
+    "calibration_key",
+    "find_calibration",
+    "read_prompts",
+    "save_calibration",
+]

@@ -1,0 +1,62 @@
+"""Look inside a chat model and steer it. Each name is imported on first use, so that this import is quick."""
+
+from typing import TYPE_CHECKING
+
+from steerscope.errors import SteerscopeError
+from steerscope.lazy import exports
+
+if TYPE_CHECKING:
+    from steerscope.model import Lens, Model, Row, load
+    from steerscope.steering import (
+        Capture,
+        CaptureSpec,
+        Direction,
+        Intervention,
+        Pair,
+        Probe,
+        SparseAutoencoder,
+        read_direction,
+        read_pairs,
+    )
+    from steerscope.steering.tuned_lens import TunedLens
+else:
+    __getattr__ = exports(
+        __name__,
+        {
+            "model": ["Lens", "Model", "Row", "load"],
+            "steering": [
+                "Capture",
+                "CaptureSpec",
+                "Direction",
+                "Intervention",
+                "Pair",
+                "Probe",
+                "SparseAutoencoder",
+                "read_direction",
+                "read_pairs",
+            ],
+            "steering.tuned_lens": ["TunedLens"],
+        },
+    )
+
+__all__ = [
+    "Capture",
+    "CaptureSpec",
+    "Direction",
+    "Intervention",
+    "Lens",
+    "Model",
+    "Pair",
+    "Probe",
+    "Row",
+    "SparseAutoencoder",
+    "SteerscopeError",
+    "TunedLens",
+    "load",
+    "read_direction",
+    "read_pairs",
+]
+
+
+def __dir__() -> list[str]:
+    return __all__

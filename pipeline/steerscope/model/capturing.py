@@ -1,0 +1,83 @@
+"""Captures of prompts, of generations and of replayed transcripts."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from steerscope import progress
+from steerscope.errors import SteerscopeError
+from steerscope.model.engine import not_finite
+from steerscope.model.rows import Row
+from steerscope.model.text import Prompt
+from steerscope.steering import Capture, CaptureSpec, Intervention
+from steerscope.steering.vectors import Floats
+
+if TYPE_CHECKING:
+    from steerscope.model.model import Model
+
+_Found = Iterator[tuple[int, Floats, str | None]]
+
+
+def capture(
+    model: "Model",
+    prompts: Sequence[Prompt],
+    spec: CaptureSpec,
+    interventions: Sequence[Intervention | None],
+    replies: Sequence[str] | None,
+    raw: bool,
+    settings: dict[str, Any],
+) -> Capture:
+    model.identity.check_layers(spec.layers)
+    if (spec.source == "replay") != (replies is not None):
+        raise SteerscopeError('Replies go with source="replay", and that source needs them.')
+    if replies is not None and len(replies) != len(prompts):
+        raise SteerscopeError(f"There are {len(prompts)} prompts but {len(replies)} replies.")
+    if settings and spec.source != "generation":
+        raise SteerscopeError(f'{", ".join(settings)} would be ignored without source="generation".')
+    ids = [model.encode(prompt, raw) for prompt in prompts]
+    if spec.source == "generation":
+        pairs = zip(ids, interventions, strict=True)
+        found = _generated(model, [Row(*pair, capture=spec, **settings) for pair in pairs])
+    else:
+        found = _replayed(model, ids, replies, spec, interventions)
+    captures = {}
+    for index, residuals, reply in found:
+        prompt = prompts[index]
+        text = prompt if isinstance(prompt, str) else json.dumps(list(map(dict, prompt)), ensure_ascii=False)
+        captures[index] = Capture.from_residuals(
+            residuals, len(ids[index]), spec, model.identity, text, reply, interventions[index]
+        )
+    return Capture.concatenate([captures[index] for index in range(len(prompts))])
+
+
+def _generated(model: "Model", rows: list[Row]) -> _Found:
+    texts = [""] * len(rows)
+    with progress.bar("Capturing", len(rows)) as advance:
+        for step in model.stream(rows):
+            texts[step.index] += step.text
+            if step.finish == "not_finite":
+                raise not_finite(f"Prompt {step.index + 1}")
+            if step.captured is not None:
+                yield step.index, step.captured, texts[step.index]
+                advance(1)
+
+
+def _replayed(
+    model: "Model",
+    ids: list[list[int]],
+    replies: Sequence[str] | None,
+    spec: CaptureSpec,
+    interventions: Sequence[Intervention | None],
+) -> _Found:
+    texts = [
+        prompt + (model.vocabulary.tokenize(replies[i]) if replies else []) for i, prompt in enumerate(ids)
+    ]
+    found = model.replay(
+        texts,
+        [layer + 1 for layer in spec.layers],
+        interventions,
+        prompt_lengths=[len(prompt) for prompt in ids],
+        before_steering=spec.stage == "before_steering",
+        description="Capturing",
+    )
+    return ((index, residuals, replies[index] if replies else None) for index, residuals in found)

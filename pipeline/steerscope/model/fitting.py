@@ -1,0 +1,100 @@
+"""Mean-difference directions from pairs of contrasting replies."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+
+from steerscope.errors import SteerscopeError
+from steerscope.steering import Direction, ModelIdentity, Pair, check_pairs
+from steerscope.steering.vectors import Floats, with_length
+
+if TYPE_CHECKING:
+    from steerscope.model.model import Model
+
+NEUTRAL_PROMPT = "Tell me something."
+
+Pooling = Literal["mean", "last"]
+"""The mean of the reply's tokens, or the last token before the ending that the two replies share."""
+
+
+def default_layer(layers: int) -> int:
+    return min(round(0.56 * layers), layers - 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PairActivations:
+    """What one pass over the pairs found. Any subset of them can be fitted without the model."""
+
+    pooled: Mapping[str, Floats]
+    """For each pooling, [pairs, 2, layers, hidden], with the positive reply first."""
+    lengths: Sequence[Floats]
+    """For each pair, [tokens, layers]: the residual's length at every position of both texts but 0."""
+    pairs: Sequence[Pair]
+    layers: Sequence[int]
+    model: ModelIdentity
+
+    def direction(self, pooling: Pooling = "mean", subset: Sequence[int] | None = None) -> Direction:
+        check_pooling(pooling)
+        chosen = list(range(len(self.pairs)) if subset is None else subset)
+        pooled = self.pooled[pooling][chosen]
+        differences = (pooled[:, 0] - pooled[:, 1]).mean(axis=0, dtype=np.float64)
+        medians = np.median(np.concatenate([self.lengths[index] for index in chosen]), axis=0)
+        if not (np.isfinite(differences).all() and np.isfinite(medians).all()):
+            raise SteerscopeError("The activations of these pairs hold NaN or infinite values.")
+        if (np.linalg.norm(differences, axis=-1) <= 1e-5 * medians).any():
+            raise SteerscopeError(
+                "The pairs cancel out: on average the positive and negative replies are alike."
+            )
+        norms = dict(zip(self.layers, medians.tolist(), strict=True))
+        vectors = {
+            layer: with_length(difference.astype(np.float32), norms[layer])
+            for layer, difference in zip(self.layers, differences, strict=True)
+        }
+        return Direction(vectors, norms, self.model, _provenance([self.pairs[i] for i in chosen], pooling))
+
+
+def check_pooling(pooling: str) -> None:
+    if pooling not in get_args(Pooling):
+        raise SteerscopeError(f'Pooling is "mean" or "last", not {pooling!r}.')
+
+
+def read_activations(model: "Model", pairs: Sequence[Pair], layers: Sequence[int]) -> PairActivations:
+    check_pairs(pairs)
+    model.identity.check_layers(layers)
+    texts, starts, lasts = [], [], []
+    for number, pair in enumerate(pairs, 1):
+        prompt = model.encode(pair.prompt or NEUTRAL_PROMPT)
+        replies = [model.vocabulary.tokenize(reply) for reply in (pair.positive, pair.negative)]
+        model.check_length(len(prompt) + max(map(len, replies)), model.context_length, f"Pair {number}")
+        if not all(replies):
+            raise SteerscopeError(f"Pair {number} has a reply with no tokens.")
+        texts += [prompt + reply for reply in replies]
+        starts += [len(prompt)] * 2
+        lasts += [-1 - _shared_ending(*replies)] * 2
+
+    shape = (len(pairs), 2, len(layers), model.identity.hidden_size)
+    pooled = {pooling: np.empty(shape, np.float32) for pooling in get_args(Pooling)}
+    lengths = {}
+    for index, residuals in model.replay(texts, [layer + 1 for layer in layers], description="Reading pairs"):
+        pooled["mean"][divmod(index, 2)] = residuals[starts[index] :].mean(axis=0)
+        pooled["last"][divmod(index, 2)] = residuals[lasts[index]]
+        lengths[index] = np.linalg.norm(residuals[1:], axis=-1)
+    by_pair = [np.concatenate([lengths[index], lengths[index + 1]]) for index in range(0, len(texts), 2)]
+    return PairActivations(pooled, by_pair, list(pairs), list(layers), model.identity)
+
+
+def _shared_ending(first: Sequence[int], second: Sequence[int]) -> int:
+    shared = 0
+    while shared < min(len(first), len(second)) - 1 and first[-1 - shared] == second[-1 - shared]:
+        shared += 1
+    return shared
+
+
+def _provenance(pairs: Sequence[Pair], pooling: str) -> dict[str, Any]:
+    content = json.dumps([(pair.prompt, pair.positive, pair.negative) for pair in pairs])
+    digest = hashlib.sha256(content.encode()).hexdigest()
+    return {"method": "mean_difference", "pooling": pooling, "pairs": len(pairs), "pairs_digest": digest}

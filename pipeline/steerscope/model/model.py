@@ -1,0 +1,327 @@
+"""A loaded decoder, and all that can be asked of it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, overload
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from steerscope import progress
+from steerscope.errors import SteerscopeError
+from steerscope.model import capturing, fitting, readout, transferring
+from steerscope.model.checkpoint import Checkpoint
+from steerscope.model.decoding import Batch
+from steerscope.model.engine import Engine, not_finite
+from steerscope.model.fingerprint import fingerprint_tensors
+from steerscope.model.lens import Lens
+from steerscope.model.passes import Context, Reading
+from steerscope.model.rows import Reply, Row, Step
+from steerscope.model.text import Prompt, Vocabulary
+from steerscope.model.twin import find_blocks
+from steerscope.steering import (
+    Capture,
+    CaptureSpec,
+    Direction,
+    Intervention,
+    ModelIdentity,
+    Pair,
+    SparseAutoencoder,
+    read_pairs,
+)
+from steerscope.steering.capture import Position, Source, Stage
+from steerscope.steering.files import PathLike
+from steerscope.steering.tuned_lens import TunedLens
+from steerscope.steering.vectors import Floats
+
+Interventions = Intervention | Sequence[Intervention | None] | None
+"""One for all prompts, or one for each."""
+
+
+class Model:
+    """Made by `load`. Nothing here changes `network`, and changes to its weights take effect at once."""
+
+    def __init__(self, network: Any, tokenizer: Any, checkpoint: Checkpoint | None = None) -> None:
+        self.network = network
+        self.tokenizer = tokenizer
+        self.checkpoint = checkpoint
+        self.blocks: nn.ModuleList = find_blocks(network)
+        self.engine = Engine(network)
+        self.vocabulary = Vocabulary(tokenizer, len(network.get_input_embeddings().weight))
+        self.token_count = self.vocabulary.size
+        self.context_length = self.engine.context_length
+        self.end_ids = _end_ids(network, tokenizer)
+
+    @cached_property
+    def identity(self) -> ModelIdentity:
+        if self.checkpoint:
+            return self.checkpoint.identity
+        config = self.engine.config
+        name = self.network.name_or_path or type(self.network).__name__
+        fingerprint = fingerprint_tensors(self.network.state_dict().items())
+        revision = getattr(self.network.config, "_commit_hash", None)
+        return ModelIdentity(name, revision, fingerprint, config.num_hidden_layers, config.hidden_size)
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
+
+    def __repr__(self) -> str:
+        name = self.checkpoint.name if self.checkpoint else type(self.network).__name__
+        return f"Model({name}, {len(self.blocks)} layers, {self.network.dtype} on {self.device})"
+
+    # Text
+
+    def encode(self, prompt: Prompt, raw: bool = False) -> list[int]:
+        """Through the chat template, unless `raw` or the model has none."""
+        return self.vocabulary.encode(prompt, raw)
+
+    def label(self, token: int) -> str:
+        return self.vocabulary.label(token)
+
+    def token_bytes(self, token: int) -> bytes:
+        return self.vocabulary.token_bytes(token)
+
+    # Generation
+
+    @overload
+    def generate(self, prompts: str, intervention: Interventions = None, **settings: Any) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def generate(
+        self, prompts: Iterable[Prompt], intervention: Interventions = None, **settings: Any
+    ) -> list[str]: ...
+    def generate(
+        self, prompts: Any, intervention: Interventions = None, *, raw: bool = False, **settings: Any
+    ) -> Any:
+        """The reply to one prompt, or a list of replies to several. `settings` are fields of `Row`."""
+        listed, alone = _listed(prompts)
+        pairs = zip(listed, _each(intervention, len(listed)), strict=True)
+        replies = self.complete([Row(self.encode(prompt, raw), steer, **settings) for prompt, steer in pairs])
+        for number, reply in enumerate(replies, 1):
+            if reply.finish == "not_finite":
+                raise not_finite(f"Reply {number}")
+        return replies[0].text if alone else [reply.text for reply in replies]
+
+    def complete(self, rows: Iterable[Row], description: str = "Generating") -> list[Reply]:
+        rows = list(rows)
+        steps: list[list[Step]] = [[] for _ in rows]
+        with progress.bar(description, sum(row.max_tokens for row in rows)) as advance:
+            for step in self.stream(rows):
+                advance(rows[step.index].max_tokens - len(steps[step.index]) if step.finish else 1)
+                steps[step.index].append(step)
+        return [Reply(row_steps) for row_steps in steps]
+
+    def stream(self, rows: Iterable[Row]) -> Iterator[Step]:
+        batch = self.batch()
+        for row in rows:
+            batch.add(row)
+        while batch:
+            yield from batch.step()
+
+    def batch(self) -> Batch:
+        return Batch(self)
+
+    def check(self, row: Row) -> None:
+        """Refuses a row that this model cannot run."""
+        self._check_text(row.ids, self.context_length - 1, "The prompt", row.intervention)
+        self.check_ids(row.logit_bias, "logit_bias")
+        if row.capture:
+            self.identity.check_layers(row.capture.layers)
+
+    def check_length(self, tokens: int, limit: int, what: str) -> None:
+        if tokens > limit:
+            raise SteerscopeError(
+                f"{what} has {tokens} tokens and the limit is {limit}, "
+                f"in a context of {self.context_length}. Shorten it."
+            )
+
+    # Reading
+
+    def lens(
+        self,
+        prompt: Prompt,
+        intervention: Intervention | None = None,
+        *,
+        raw: bool = False,
+        position: int = -1,
+        tuned: TunedLens | None = None,
+        top: int = 10,
+    ) -> Lens:
+        """What every level would say next, after the prompt's token at `position`."""
+        ids = self.encode(prompt, raw)
+        if not -len(ids) <= position < len(ids):
+            raise SteerscopeError(f"There is no position {position} in a prompt of {len(ids)} tokens.")
+        position %= len(ids)
+        [(_, residuals)] = self.replay([ids[: position + 1]], None, intervention, [len(ids)], [position])
+        best, probs = self.readout(residuals[0], tuned, top)
+        tokens = [[self.label(token) for token in level] for level in best.tolist()]
+        return Lens(best, probs, tokens, ids, position, tuned is not None)
+
+    def capture(
+        self,
+        prompts: Prompt | Iterable[Prompt],
+        layers: int | Iterable[int] | None = None,
+        position: Position | int = "last_prompt_token",
+        *,
+        source: Source | None = None,
+        stage: Stage = "before_steering",
+        intervention: Interventions = None,
+        replies: str | Sequence[str] | None = None,
+        raw: bool = False,
+        **settings: Any,
+    ) -> Capture:
+        """Of the prompts alone, of transcripts with `replies`, or of new replies: `source="generation"`."""
+        listed, _ = _listed(prompts)
+        layers = range(len(self.blocks)) if layers is None else layers
+        spec = CaptureSpec.of(
+            layers=tuple(layers) if isinstance(layers, Iterable) else (layers,),
+            position=position,
+            source=source or ("prompt" if replies is None else "replay"),
+            stage=stage,
+        )
+        texts = None if replies is None else [replies] if isinstance(replies, str) else list(replies)
+        return capturing.capture(self, listed, spec, _each(intervention, len(listed)), texts, raw, settings)
+
+    def top_features(
+        self, prompt: Prompt, dictionary: SparseAutoencoder | PathLike, count: int = 5, *, raw: bool = False
+    ) -> list[tuple[str, list[tuple[int, float]]]]:
+        """Each token of the prompt, with its strongest features and their activations."""
+        sae = dictionary if isinstance(dictionary, SparseAutoencoder) else SparseAutoencoder.load(dictionary)
+        sae.check(self.identity)
+        ids = self.encode(prompt, raw)
+        [residuals] = self.residuals([ids], levels=[sae.layer + 1])
+        return list(zip(map(self.label, ids), sae.top_features(residuals[:, 0], count), strict=True))
+
+    def score(
+        self,
+        prompts: Sequence[Sequence[int]],
+        replies: Sequence[Sequence[int]],
+        intervention: Interventions = None,
+    ) -> list[Floats]:
+        """The log-probability of each token of each reply, given its prompt."""
+        return readout.score(self, prompts, replies, _each(intervention, len(prompts)))
+
+    def residuals(
+        self,
+        texts: Sequence[Sequence[int]],
+        intervention: Interventions = None,
+        levels: Sequence[int] | None = None,
+    ) -> list[Floats]:
+        """[positions, levels, hidden] for each list of ids, taken as a prompt. Level k + 1 is layer k."""
+        found = dict(self.replay(texts, levels, intervention))
+        return [found[index] for index in range(len(texts))]
+
+    def replay(
+        self,
+        texts: Sequence[Sequence[int]],
+        levels: Sequence[int] | None = None,
+        intervention: Interventions = None,
+        prompt_lengths: Sequence[int] | None = None,
+        first_positions: Sequence[int] | None = None,
+        before_steering: bool = False,
+        description: str = "Reading",
+    ) -> Iterator[tuple[int, Floats]]:
+        """Like `residuals`, but yields (index, residuals) in any order, so that memory stays flat."""
+        all_levels = range(len(self.blocks) + 1)
+        levels = all_levels if levels is None else levels
+        if not (len(levels) and set(levels) <= set(all_levels)):
+            raise SteerscopeError(
+                f"Levels run from 0 to {len(self.blocks)}, so {list(levels)} cannot be read."
+            )
+        feeds = []
+        for index, (ids, steer) in enumerate(zip(texts, _each(intervention, len(texts)), strict=True)):
+            self._check_text(
+                ids, self.context_length, f"Text {index + 1}" if len(texts) > 1 else "The text", steer
+            )
+            context = Context(ids, prompt_lengths[index] if prompt_lengths else len(ids), steer)
+            feeds.append(
+                (context, Reading(first_positions[index] if first_positions else 0, levels, before_steering))
+            )
+        with progress.bar(description, len(feeds)) as advance:
+            for found in self.engine.replay(feeds):
+                yield found
+                advance(1)
+
+    def logits(self, residuals: Floats | Tensor) -> Tensor:
+        """From [..., hidden] to [..., token_count], on the model's device."""
+        flat = torch.as_tensor(residuals).to(self.device).reshape(-1, residuals.shape[-1])
+        return self.engine.logits(flat)[:, : self.token_count].reshape(
+            *residuals.shape[:-1], self.token_count
+        )
+
+    def readout(
+        self, residuals: Floats, tuned: TunedLens | None = None, top: int = 10
+    ) -> tuple[NDArray[np.int32], Floats]:
+        """The lens: from [..., L + 1, hidden] to ids and probabilities, both [..., L + 1, top]."""
+        return readout.top_tokens(self, np.asarray(residuals), tuned, top)
+
+    # Directions
+
+    def direction(
+        self, pairs: Sequence[Pair] | PathLike, layer: int | None = None, pooling: fitting.Pooling = "mean"
+    ) -> Direction:
+        """From pairs, a file of them or a built-in's name. The default layer is a little past the middle."""
+        fitting.check_pooling(pooling)
+        layer = fitting.default_layer(len(self.blocks)) if layer is None else layer
+        return self.pair_activations(pairs, [layer]).direction(pooling)
+
+    def directions(self, pairs: Sequence[Pair] | PathLike, pooling: fitting.Pooling = "mean") -> Direction:
+        """One direction with every layer, from one pass; `.at(k)` picks a layer."""
+        fitting.check_pooling(pooling)
+        return self.pair_activations(pairs).direction(pooling)
+
+    def pair_activations(
+        self, pairs: Sequence[Pair] | PathLike, layers: Sequence[int] | None = None
+    ) -> fitting.PairActivations:
+        listed = (
+            list(pairs) if isinstance(pairs, Iterable) and not isinstance(pairs, str) else read_pairs(pairs)
+        )
+        return fitting.read_activations(self, listed, range(len(self.blocks)) if layers is None else layers)
+
+    def transfer(self, direction: Direction) -> Direction:
+        """Another checkpoint's direction for this one, with the residual's length measured again."""
+        return transferring.transfer(self, direction)
+
+    def _check_text(
+        self, ids: Sequence[int], limit: int, what: str, intervention: Intervention | None
+    ) -> None:
+        if not len(ids):
+            raise SteerscopeError(f"{what} is empty.")
+        self.check_length(len(ids), limit, what)
+        self.check_ids(ids, what)
+        if intervention is not None and not isinstance(intervention, Intervention):
+            raise SteerscopeError(
+                f"An intervention is needed, not a {type(intervention).__name__}: use direction.steer(strength)."
+            )
+        if intervention and intervention.edits:
+            intervention.check(self.identity)
+
+    def check_ids(self, ids: Iterable[int], what: str) -> None:
+        if unknown := [token for token in ids if not 0 <= token < self.token_count]:
+            raise SteerscopeError(
+                f"{what} holds token {unknown[0]}, but the model has only {self.token_count}."
+            )
+
+
+def _end_ids(network: Any, tokenizer: Any) -> frozenset[int]:
+    sources = (getattr(network, "generation_config", None), network.config.get_text_config(), tokenizer)
+    stated = [getattr(source, "eos_token_id", None) for source in sources]
+    return frozenset(int(token) for ids in stated if ids is not None for token in np.ravel(ids))
+
+
+def _listed(prompts: Any) -> tuple[list[Prompt], bool]:
+    """The prompts as a list, and whether there was one on its own."""
+    if isinstance(prompts, str):
+        return [prompts], True
+    listed = list(prompts)
+    return ([listed], True) if listed and isinstance(listed[0], Mapping) else (listed, False)
+
+
+def _each(intervention: Any, count: int) -> list[Intervention | None]:
+    if not isinstance(intervention, Sequence):
+        return [intervention] * count
+    if len(intervention) != count:
+        raise SteerscopeError(f"There are {count} prompts but {len(intervention)} interventions.")
+    return list(intervention)

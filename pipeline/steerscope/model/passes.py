@@ -1,0 +1,239 @@
+"""One forward pass over the new tokens of many sequences, giving only the logits and residuals asked for."""
+
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import Cache
+
+from steerscope.model.attention import PACKED_ATTENTION, Pool, Span, attending, lay_out
+from steerscope.model.edits import Edits, Schedule, Steering
+from steerscope.model.prefixes import Node, PrefixTree
+from steerscope.model.twin import Taps, Twin
+from steerscope.steering import Intervention
+from steerscope.steering.vectors import Floats
+
+
+class Context:
+    """A sequence of tokens, and what a runner remembers of those that it has been fed."""
+
+    def __init__(self, ids: Iterable[int], prompt_length: int, intervention: Intervention | None) -> None:
+        self.ids = list(ids)
+        self.schedule = Schedule(intervention, prompt_length)
+        self.forget()
+
+    def forget(self) -> None:
+        self.fed = 0
+        self.path: list[Node] = []
+        self.slots = array("q")
+        self.caches: dict[str, Cache] = {}
+
+
+@dataclass
+class Reading:
+    """Asks for residuals from position `first` on. The pass sets `values`, [positions, levels, hidden]."""
+
+    first: int
+    levels: Sequence[int]
+    before_steering: bool = False
+    values: Floats = field(init=False)
+
+
+@dataclass(frozen=True)
+class Feed:
+    context: Context
+    wants_logits: bool
+    """Of its last position."""
+    readings: Sequence[Reading] = ()
+
+
+class Runner(ABC):
+    """Feeds are queued, then run together."""
+
+    queued_tokens = 0
+
+    def __init__(self, network: Any, attention: str | None = None) -> None:
+        self._twin = Twin(network, attention)
+        self._device: torch.device = network.device
+        self._feeds: list[Feed] = []
+
+    @property
+    @abstractmethod
+    def cached_tokens(self) -> int: ...
+
+    @abstractmethod
+    def queue(self, feed: Feed) -> None: ...
+
+    @abstractmethod
+    def run(self) -> Tensor | None:
+        """Returns [feeds that want them, vocabulary] logits."""
+
+    @abstractmethod
+    def release(self, context: Context) -> None: ...
+
+    def _forward(self, recorder: "Recorder", ids: Sequence[int], **inputs: Any) -> Any:
+        with suppress(_EnoughLayers):
+            return self._twin(recorder, input_ids=torch.tensor([ids], device=self._device), **inputs)
+        return None
+
+
+class PackedRunner(Runner):
+    """Computes each distinct token once, whichever sequences share it."""
+
+    def __init__(self, network: Any, idle_tokens: int) -> None:
+        super().__init__(network, PACKED_ATTENTION)
+        self._tree = PrefixTree(idle_tokens)
+        self._pool = Pool()
+        self._begin()
+
+    def _begin(self) -> None:
+        self._feeds = []
+        self._places: dict[Node, int] = {}  # in the packed row, of the nodes that this pass computes
+        self._tokens: list[tuple[int, int, Edits]] = []
+        self._spans: list[Span] = []
+        self.queued_tokens = 0
+
+    @property
+    def cached_tokens(self) -> int:
+        return self._tree.slots_in_use
+
+    def queue(self, feed: Feed) -> None:
+        context, start = feed.context, len(self._tokens)
+        first_wanted = min([len(context.ids) - 1, *(reading.first for reading in feed.readings)])
+        for position in range(context.fed, len(context.ids)):
+            token, edits = context.ids[position], context.schedule.at(position)
+            parent = context.path[-1] if context.path else None
+            node = self._tree.find(parent, (token, edits.key))
+            # An earlier pass left only keys and values, so a token whose output is wanted runs again.
+            if node and (position < first_wanted or node in self._places):
+                self._tree.share(node)
+            else:
+                node = self._tree.create(parent, (token, edits.key))
+                self._places[node] = len(self._tokens)
+                self._tokens.append((token, position, edits))
+            context.path.append(node)
+            context.slots.append(node.slot)
+        context.fed = len(context.ids)
+        if count := len(self._tokens) - start:
+            self._spans.append(Span(start, count, np.array(context.slots)))
+        self._feeds.append(feed)
+        self.queued_tokens = len(self._tokens)
+
+    def run(self) -> Tensor | None:
+        ids, positions, edits = zip(*self._tokens, strict=True)
+        heads = [self._places[feed.context.path[-1]] for feed in self._feeds if feed.wants_logits]
+        readings = [
+            (reading, [self._places[node] for node in feed.context.path[reading.first :]])
+            for feed in self._feeds
+            for reading in feed.readings
+        ]
+        spans = self._spans
+        self._begin()
+        self._pool.reserve(self._tree.slots)
+        recorder = Recorder(Steering.of(edits, self._device), heads, readings, self._device)
+        with attending(self._pool, lay_out(spans, self._device)):
+            position_ids = torch.tensor([positions], device=self._device)
+            output = self._forward(recorder, ids, position_ids=position_ids, use_cache=False)
+        return recorder.deliver(output)
+
+    def release(self, context: Context) -> None:
+        self._tree.release(context.path)
+        context.forget()
+
+
+class SerialRunner(Runner):
+    """One sequence at a time on transformers' own cache, for architectures that cannot be packed."""
+
+    cached_tokens = 0
+
+    def queue(self, feed: Feed) -> None:
+        self._feeds.append(feed)
+        self.queued_tokens += len(feed.context.ids) - feed.context.fed
+        self.cached_tokens += len(feed.context.ids) - feed.context.fed
+
+    def run(self) -> Tensor | None:
+        feeds, self._feeds, self.queued_tokens = self._feeds, [], 0
+        logits = [found for feed in feeds if (found := self._run_one(feed)) is not None]
+        return torch.cat(logits) if logits else None
+
+    def _run_one(self, feed: Feed) -> Tensor | None:
+        context = feed.context
+        start, end = context.fed if context.caches else 0, len(context.ids)
+        steering = Steering.of(
+            [context.schedule.at(position) for position in range(start, end)], self._device
+        )
+        readings = [(reading, range(reading.first - start, end - start)) for reading in feed.readings]
+        recorder = Recorder(steering, [end - start - 1] if feed.wants_logits else [], readings, self._device)
+        output = self._forward(recorder, context.ids[start:], use_cache=True, **context.caches)
+        # A cache goes back in under the name that it came out with, which differs between architectures.
+        context.caches = {name: value for name, value in (output or {}).items() if isinstance(value, Cache)}
+        context.fed = end
+        return recorder.deliver(output)
+
+    def release(self, context: Context) -> None:
+        self.cached_tokens -= context.fed
+        context.forget()
+
+
+class _EnoughLayers(Exception):
+    """Ends a pass that wants no logits, once its deepest layer has been read."""
+
+
+class Recorder(Taps):
+    """Steers a pass, keeps the residuals that are wanted, and shows the head only the tokens that need it."""
+
+    def __init__(
+        self,
+        steering: Steering,
+        heads: Sequence[int],
+        readings: Sequence[tuple[Reading, Sequence[int]]],
+        device: torch.device,
+    ) -> None:
+        self._steering = steering
+        self._readings = readings
+        self._wanted = {
+            (level, reading.before_steering) for reading, _ in readings for level in reading.levels
+        }
+        self._last_level = None if heads else max(level for level, _ in self._wanted)
+        self._kept: dict[tuple[int, bool], Tensor] = {}
+        self._read = np.unique(np.array([place for _, places in readings for place in places], np.int64))
+        self._read_places = torch.from_numpy(self._read).to(device)
+        distinct, copies = np.unique(np.array(heads, np.int64), return_inverse=True)
+        self._heads, self._copies = torch.from_numpy(distinct).to(device), torch.from_numpy(copies).to(device)
+
+    def embedded(self, residual: Tensor) -> None:
+        self._keep(0, False, residual)
+
+    def after_block(self, layer: int, residual: Tensor) -> Tensor:
+        self._keep(layer + 1, True, residual)
+        residual = self._steering.apply(layer, residual)
+        self._keep(layer + 1, False, residual)
+        if layer + 1 == self._last_level:
+            raise _EnoughLayers
+        return residual
+
+    def before_head(self, normalised: Tensor) -> Tensor:
+        return normalised.index_select(1, self._heads.to(normalised.device))
+
+    def deliver(self, output: Any) -> Tensor | None:
+        """Fills in the readings and returns the logits."""
+        if self._kept:
+            kept = torch.stack(list(self._kept.values()), dim=1).float().cpu().numpy()
+            column = {tap: index for index, tap in enumerate(self._kept)}
+            for reading, places in self._readings:
+                columns = [column[level, reading.before_steering] for level in reading.levels]
+                reading.values = kept[np.ix_(np.searchsorted(self._read, places), columns)]
+        if not len(self._heads):
+            return None
+        return output.logits[0].to(self._copies.device).index_select(0, self._copies).float()
+
+    def _keep(self, level: int, before_steering: bool, residual: Tensor) -> None:
+        if (level, before_steering) in self._wanted:
+            kept = residual[0].to(self._read_places.device).index_select(0, self._read_places)
+            self._kept[level, before_steering] = kept

@@ -1,0 +1,152 @@
+"""Between text and token ids: chat templates on the way in, whole characters on the way out."""
+
+import codecs
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from jinja2 import TemplateError
+from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+from steerscope.errors import SteerscopeError
+
+Messages = Sequence[Mapping[str, str]]
+Prompt = str | Messages
+"""A user's message, or a conversation of `{"role": ..., "content": ...}`."""
+
+_BYTE_OF_LETTER = {letter: byte for byte, letter in bytes_to_unicode().items()}
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: Any, embedding_rows: int) -> None:
+        self.tokenizer = tokenizer
+        self.size = min(len(tokenizer), embedding_rows)
+        self.special_ids = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self._bytes: dict[int, bytes] = {}
+        self._anchor = tokenizer("a", add_special_tokens=False).input_ids
+
+    def encode(self, prompt: Prompt, raw: bool = False) -> list[int]:
+        if prompt == "":
+            raise SteerscopeError("The prompt is empty.")
+        if isinstance(prompt, str) and (raw or not self.tokenizer.chat_template):
+            return self.tokenize(prompt, add_special_tokens=True)
+        if raw:
+            raise SteerscopeError("A raw prompt is plain text, not a list of messages.")
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        return self.tokenize(self._render(messages))  # the template has written any start token already
+
+    def tokenize(self, text: str, add_special_tokens: bool = False) -> list[int]:
+        if broken := _SURROGATE.search(text):
+            raise SteerscopeError(f"The text is not valid Unicode: it holds {broken[0]!a}.")
+        return self.tokenizer(text, add_special_tokens=add_special_tokens, verbose=False).input_ids
+
+    def token_bytes(self, token: int) -> bytes:
+        if token not in self._bytes:
+            self._bytes[token] = self._spell(token)
+        return self._bytes[token]
+
+    def label(self, token: int) -> str:
+        """The token's text, with any part of a character as its bytes: `<0xF0>`."""
+        text = self.token_bytes(token).decode(errors="surrogateescape")
+        return _ESCAPED_BYTE.sub(lambda escaped: f"<0x{ord(escaped[0]) - 0xDC00:02X}>", text)
+
+    def _spell(self, token: int) -> bytes:
+        # Decoded after another token, because some tokenizers drop the first one's leading space.
+        before, after = (
+            self.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+            for ids in (self._anchor, [*self._anchor, token])
+        )
+        if "\ufffd" in after:
+            piece = self.tokenizer.convert_ids_to_tokens(token)
+            if byte := _BYTE_TOKEN.fullmatch(piece):
+                return bytes.fromhex(byte[1])
+            if _BYTE_OF_LETTER.keys() >= set(piece):
+                return bytes(_BYTE_OF_LETTER[letter] for letter in piece)
+        return after[len(before) :].encode()
+
+    def _render(self, messages: Messages) -> str:
+        if not (isinstance(messages, Sequence) and messages and all(map(_is_message, messages))):
+            raise SteerscopeError('A prompt is text, or a list of {"role": text, "content": text} messages.')
+        if not self.tokenizer.chat_template:
+            raise SteerscopeError("This model has no chat template. Give it plain text to continue.")
+        if any(message["role"] == "system" for message in messages) and not self._has_system_role:
+            messages = _fold_system_into_first_turn(messages)
+        try:
+            text = self._apply_template(messages)
+        except TemplateError as error:
+            raise SteerscopeError(f"The model's chat template refuses these messages: {error}") from error
+        for number, message in enumerate(messages, 1):
+            # Templates do trim an assistant's earlier reasoning, on purpose.
+            if message["role"] != "assistant" and message["content"].strip() not in text:
+                raise SteerscopeError(
+                    f"The model's chat template would drop message {number}, whose role is "
+                    f"{message['role']!r}. Put its text into a user's message."
+                )
+        return text
+
+    @cached_property
+    def _has_system_role(self) -> bool:
+        marker = "steerscope-system-marker"
+        messages = [{"role": "system", "content": marker}, {"role": "user", "content": "Hello"}]
+        try:
+            return marker in self._apply_template(messages)
+        except TemplateError:
+            return False
+
+    def _apply_template(self, messages: Messages) -> str:
+        conversation = [dict(message) for message in messages]
+        return self.tokenizer.apply_chat_template(conversation, tokenize=False, add_generation_prompt=True)
+
+
+class ReplyText:
+    """Turns tokens into pieces of text that never split a character or show part of a stop string."""
+
+    def __init__(self, vocabulary: Vocabulary, stops: Sequence[str] = ()) -> None:
+        self.stopped = False
+        self._vocabulary = vocabulary
+        self._stops = stops
+        self._decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+        self._held = ""
+
+    def push(self, token: int) -> str:
+        if token in self._vocabulary.special_ids:
+            return ""
+        text = self._held + self._decoder.decode(self._vocabulary.token_bytes(token))
+        if found := [text.index(stop) for stop in self._stops if stop in text]:
+            self.stopped, self._held = True, ""
+            return text[: min(found)]
+        safe = next(
+            (
+                start
+                for start in range(len(text))
+                if any(stop.startswith(text[start:]) for stop in self._stops)
+            ),
+            len(text),
+        )
+        self._held = text[safe:]
+        return text[:safe]
+
+    def flush(self) -> str:
+        """What was held back in case it began a stop string."""
+        held, self._held = self._held, ""
+        return held
+
+
+def _is_message(message: object) -> bool:
+    return isinstance(message, Mapping) and all(
+        isinstance(message.get(key), str) for key in ("role", "content")
+    )
+
+
+def _fold_system_into_first_turn(messages: Messages) -> Messages:
+    system = [message["content"] for message in messages if message["role"] == "system"]
+    turns = [message for message in messages if message["role"] != "system"]
+    if not turns or turns[0]["role"] != "user":
+        raise SteerscopeError(
+            "This model's chat template has no system role, so a user's message must come first to carry it."
+        )
+    return [{"role": "user", "content": "\n\n".join([*system, turns[0]["content"]])}, *turns[1:]]

@@ -1,0 +1,13 @@
+import pytest
+
+import steerscope as ss
+
+
+@pytest.fixture(scope="session")
+def model(tiny_llama):
+    return ss.load(tiny_llama, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def padded_model(tiny_qwen2):
+    return ss.load(tiny_qwen2, device="cpu")

@@ -37,6 +37,10 @@ export interface Network {
   tokenCount: number;
   paddedTokenCount: number;
   contextLength: number;
+  /**
+   * Where a slider that is made in the browser steers.
+   */
+  defaultLayer: number;
   float16Safe: boolean;
   weights: TensorSet;
   graphs: Graphs;
@@ -61,6 +65,10 @@ export interface Chunk {
 export interface StoredTensor {
   name: string;
   dtype: "uint8" | "float16";
+  /**
+   * Whether float16 values are widened for the float16 graphs too.
+   */
+  alwaysFloat32: boolean;
   shape: number[];
   offset: number;
   size: number;
@@ -72,16 +80,14 @@ export interface Graphs {
 }
 export interface GpuGraphs {
   prefill: Asset;
-  steer: Asset;
   step: Asset;
+  singleRowStep: Asset;
+  lens: Asset;
   readout: Asset;
-  tunedReadout: Asset;
-  capture: Asset;
 }
 export interface CpuGraphs {
   step: Asset;
   readout: Asset;
-  tunedReadout: Asset;
 }
 /**
  * A short steered run by the numpy reference, which a GPU must reproduce before it is trusted.
@@ -89,7 +95,9 @@ export interface CpuGraphs {
 export interface KnownAnswer {
   promptIds: number[];
   forcedIds: number[];
-  steeringLayer: number;
+  /**
+   * Added at the default layer.
+   */
   steeringVector: number[];
   /**
    * For each step, flat [levels, 10].
@@ -128,7 +136,7 @@ export interface Lens {
    */
   rawAgreement: number[] | null;
   tunedAgreement: number[] | null;
-  tuned: TensorSet | null;
+  tuned: Asset | null;
 }
 export interface Slider {
   name: string;

@@ -8,6 +8,8 @@ from steerscope.export.assets import Asset, Schema
 class StoredTensor(Schema):
     name: str
     dtype: Literal["uint8", "float16"]
+    always_float32: bool
+    """Whether float16 values are widened for the float16 graphs too."""
     shape: list[int]
     offset: int
     size: int
@@ -22,17 +24,15 @@ class TensorSet(Schema):
 
 class GpuGraphs(Schema):
     prefill: Asset
-    steer: Asset
     step: Asset
+    single_row_step: Asset
+    lens: Asset
     readout: Asset
-    tuned_readout: Asset
-    capture: Asset
 
 
 class CpuGraphs(Schema):
     step: Asset
     readout: Asset
-    tuned_readout: Asset
 
 
 class Graphs(Schema):
@@ -46,8 +46,8 @@ class KnownAnswer(Schema):
 
     prompt_ids: list[int]
     forced_ids: list[int]
-    steering_layer: int
     steering_vector: list[float]
+    """Added at the default layer."""
     lens_ids: list[list[int]]
     """For each step, flat [levels, 10]."""
     lens_probs: list[list[float]]
@@ -62,6 +62,8 @@ class Network(Schema):
     token_count: int
     padded_token_count: int
     context_length: int
+    default_layer: int
+    """Where a slider that is made in the browser steers."""
     float16_safe: bool
     weights: TensorSet
     graphs: Graphs

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from steerscope.export.assets import Asset, Schema
-from steerscope.export.schema import Network, TensorSet
+from steerscope.export.schema import Network
 
 
 class Source(Schema):
@@ -39,7 +39,7 @@ class Lens(Schema):
     raw_agreement: list[float] | None
     """For each level, how often its top token is the final one on held-out text."""
     tuned_agreement: list[float] | None
-    tuned: TensorSet | None
+    tuned: Asset | None
 
 
 class SliderSide(Schema):

@@ -121,8 +121,7 @@ export interface SliderInfo {
 
 /** From pairs (fitted at every layer, steering at `layer`), or from vectors (steering at `layers`, or all). */
 export type SliderSource =
-  | { name: string; pairs: Pair[]; layer?: number }
-  | { name: string; direction: Direction; layers?: number[] };
+  { name: string; pairs: Pair[]; layer?: number } | { name: string; direction: Direction; layers?: number[] };
 
 /** These can change while the model is in use, for instance when float16 overflows. */
 export interface Status {
@@ -146,7 +145,9 @@ export interface Model extends Readonly<Status> {
   /** The unsteered lens at some positions of a prompt: what would follow each of those tokens. */
   readPromptLens(where: Prompt & { positions: number[] } & LensOptions): Promise<LensReading[]>;
   /** Unsteered residuals, flat [ids.length, hiddenSize] for each layer. */
-  capture(what: Prompt & { layers: number[] }): Promise<{ ids: number[]; layers: Record<number, Float32Array> }>;
+  capture(
+    what: Prompt & { layers: number[] },
+  ): Promise<{ ids: number[]; layers: Record<number, Float32Array> }>;
   /** A slider of the same name is replaced. */
   addSlider(source: SliderSource): Promise<Direction>;
   direction(name: string): Promise<Direction>;
@@ -159,10 +160,4 @@ export interface Model extends Readonly<Status> {
 }
 
 export type ErrorCode =
-  | "bad-input"
-  | "prompt-too-long"
-  | "download"
-  | "unsupported"
-  | "device-lost"
-  | "not-finite"
-  | "internal";
+  "bad-input" | "prompt-too-long" | "download" | "unsupported" | "device-lost" | "not-finite" | "internal";

@@ -1,0 +1,100 @@
+"""Writes an ONNX graph node by node. A value is its name."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import helper, numpy_helper
+
+Shape = Sequence[int | str]
+ABSENT = ""
+
+_MICROSOFT_OPERATORS = {
+    "GatherBlockQuantized",
+    "GroupQueryAttention",
+    "MatMulNBits",
+    "MatMulNBitsMlp",
+    "MatMulNBitsQkv",
+    "QuickGelu",
+    "SkipSimplifiedLayerNormalization",
+}
+
+
+class Builder:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._nodes: list[onnx.NodeProto] = []
+        self._inputs: dict[str, onnx.ValueInfoProto] = {}
+        self._outputs: list[onnx.ValueInfoProto] = []
+        self._initialisers: dict[str, onnx.TensorProto] = {}
+        self._numbers = count()
+
+    def input(self, name: str, dtype: DTypeLike, shape: Shape) -> str:
+        self._inputs[name] = helper.make_tensor_value_info(name, _element_type(dtype), shape)
+        return name
+
+    def output(self, name: str, value: str, dtype: DTypeLike, shape: Shape) -> None:
+        # onnxruntime removes the Identity, and its producer writes straight to the output.
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        self._outputs.append(helper.make_tensor_value_info(name, _element_type(dtype), shape))
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64, name: str | None = None) -> str:
+        name = name or self._fresh("constant")
+        if name not in self._initialisers:
+            self._initialisers[name] = numpy_helper.from_array(np.asarray(value, dtype), name)
+        return name
+
+    def external(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> str:
+        """A constant whose bytes are given, as a file of the same name, when a session is made."""
+        tensor = onnx.TensorProto(name=name, data_type=_element_type(dtype), dims=shape)
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value=name)
+        self._initialisers[name] = tensor
+        return name
+
+    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        return self.ops(kind, 1, *inputs, **attributes)[0]
+
+    def ops(self, kind: str, outputs: int | Sequence[bool], *inputs: str, **attributes: Any) -> list[str]:
+        """A node with several outputs: their number, or for each whether it is wanted."""
+        wanted = [True] * outputs if isinstance(outputs, int) else outputs
+        names = [self._fresh(kind) if is_wanted else ABSENT for is_wanted in wanted]
+        domain = "com.microsoft" if kind in _MICROSOFT_OPERATORS else None
+        self._nodes.append(helper.make_node(kind, inputs, names, names[0], domain=domain, **attributes))
+        return names
+
+    def cast(self, value: str, dtype: DTypeLike) -> str:
+        return self.op("Cast", value, to=_element_type(dtype))
+
+    def reshape(self, value: str, *shape: int) -> str:
+        """As in ONNX, 0 keeps a dimension and -1 takes what is left."""
+        return self.op("Reshape", value, self.constant(shape))
+
+    def unsqueeze(self, value: str, axis: int) -> str:
+        return self.op("Unsqueeze", value, self.constant([axis]))
+
+    def when(self, condition: str, then: Callable[[], str], otherwise: str, dtype: DTypeLike) -> str:
+        def branch(body: Callable[[], str]) -> onnx.GraphProto:
+            outer, self._nodes = self._nodes, []
+            result = helper.make_tensor_value_info(body(), _element_type(dtype), None)
+            inner, self._nodes = self._nodes, outer
+            return helper.make_graph(inner, self._fresh("branch"), [], [result])
+
+        unchanged = branch(lambda: self.op("Identity", otherwise))
+        return self.op("If", condition, then_branch=branch(then), else_branch=unchanged)
+
+    def model(self) -> onnx.ModelProto:
+        inputs, initialisers = list(self._inputs.values()), list(self._initialisers.values())
+        graph = helper.make_graph(self._nodes, self._name, inputs, self._outputs, initialisers)
+        opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=11, producer_name="steerscope")
+
+    def _fresh(self, kind: str) -> str:
+        return f"{kind}_{next(self._numbers)}"
+
+
+def _element_type(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

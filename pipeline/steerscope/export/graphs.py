@@ -1,0 +1,142 @@
+"""Each graph that ships, put together from the network's parts. docs/architecture.md lists them."""
+
+import numpy as np
+import onnx
+
+from steerscope.export.builder import Builder
+from steerscope.export.layers import Precision, Target
+from steerscope.export.network import TOP, Lengths, Network, Steer
+from steerscope.export.tensors import Tensors
+from steerscope.steering import TunedLens
+
+
+def gpu_prefill(tensors: Tensors, precision: Precision) -> onnx.ModelProto:
+    g = Builder("prefill")
+    net = Network(g, tensors, Target(precision, "inputs"))
+    ids = g.input("input_ids", np.int32, ["rows", "positions"])
+    levels, _ = net.blocks(ids, _given_lengths(g), lambda _layer, update: update)
+    for number, level in enumerate(levels):
+        g.output(f"level.{number}", level, net.dtype, ["rows", "positions", tensors.shape.hidden_size])
+    return g.model()
+
+
+def gpu_step(tensors: Tensors, precision: Precision, single_row: bool) -> onnx.ModelProto:
+    g = Builder("step")
+    net = Network(g, tensors, Target(precision, "inputs", single_row))
+    hidden = tensors.shape.hidden_size
+
+    def steer(layer: int, update: str) -> str:
+        # The flag is a constant by the time a session is made, so an unsteered layer costs no dispatch.
+        flag = g.external(f"steers.{layer}", np.bool_, [1])
+        vector = g.input(f"steering.{layer}", net.dtype, ["rows", 1, hidden])
+        return g.when(flag, lambda: g.op("Add", update, vector), update, net.dtype)
+
+    ids = g.input("input_ids", np.int32, ["rows", 1])
+    levels, normed = net.blocks(ids, _given_lengths(g), steer)
+    residuals = g.cast(g.op("Concat", *levels, axis=1), np.float32)
+    g.output("residuals", residuals, np.float32, ["rows", len(levels), hidden])
+    _add_choice(net, g.reshape(net.logits(g.cast(normed, np.float32)), 0, -1), ids)
+    return g.model()
+
+
+def cpu_step(tensors: Tensors) -> onnx.ModelProto:
+    """Serves the prompt too, since each further session would hold its own copy of the weights."""
+    g = Builder("step")
+    net = Network(g, tensors, Target("float32", "external"))
+    ids = g.input("input_ids", np.int32, ["rows", "positions"])
+    levels, normed = net.blocks(ids, _given_lengths(g), _steer_last_position(net, ids))
+    residuals = g.op("Concat", *(g.unsqueeze(level, 2) for level in levels), axis=2)
+    g.output("residuals", residuals, np.float32, ["rows", "positions", len(levels), tensors.shape.hidden_size])
+    _add_choice(net, net.logits(g.reshape(_last(g, normed), 0, -1)), _last(g, ids))
+    return g.model()
+
+
+def readout(tensors: Tensors, target: Target, on_demand: bool) -> onnx.ModelProto:
+    """The lens of kept residuals. On demand it also takes the tuned lens's temperatures and pinned tokens."""
+    g = Builder("readout")
+    net, levels = Network(g, tensors, target), tensors.shape.layers + 1
+    residuals = g.input("residuals", np.float32, ["rows", levels, tensors.shape.hidden_size])
+    if on_demand:
+        probabilities = net.readout(residuals, g.input("temperature", np.float32, [levels, 1]))
+        pinned = g.op("Gather", probabilities, g.input("pinned_ids", np.int32, ["pinned"]), axis=2)
+        g.output("pinned_probs", pinned, np.float32, ["rows", levels, "pinned"])
+    else:
+        probabilities = net.readout(residuals)
+    _add_lens(net, probabilities)
+    return g.model()
+
+
+def translator(lens: TunedLens) -> onnx.ModelProto:
+    """The tuned lens, with its weights: it rewrites residuals on their way to the readout."""
+    g = Builder("translator")
+    levels, hidden = lens.bias.shape
+    down, up, bias, temperature = (
+        g.cast(g.constant(array, np.float16), np.float32)
+        for array in (lens.down, lens.up, lens.bias, lens.temperature[:, None])
+    )
+    residuals = g.input("residuals", np.float32, ["rows", levels, hidden])
+    x = g.op("RMSNormalization", residuals, g.constant(np.ones(hidden), np.float32), epsilon=1e-12)
+    change = g.reshape(g.op("MatMul", g.op("MatMul", g.unsqueeze(x, 2), down), up), 0, 0, -1)
+    g.output("translated", g.op("Add", g.op("Add", x, change), bias), np.float32, ["rows", levels, hidden])
+    g.output("temperature", temperature, np.float32, [levels, 1])
+    return g.model()
+
+
+def standalone(tensors: Tensors, precision: Precision) -> onnx.ModelProto:
+    """One file for plain onnxruntime: logits and lens of the last position."""
+    g = Builder("model")
+    net = Network(g, tensors, Target(precision, "embedded"))
+    ids = g.input("input_ids", np.int32, ["rows", "positions"])
+    total = g.cast(g.op("Add", _size(g, "past.0.key", 2), _size(g, ids, 1)), np.int32)
+    last_position = g.op("Expand", g.op("Sub", total, g.constant(1, np.int32)), _size(g, ids, 0))
+    levels, normed = net.blocks(ids, Lengths(last_position, total), _steer_last_position(net, ids))
+    residuals = g.cast(g.op("Concat", *(_last(g, level) for level in levels), axis=1), np.float32)
+    _add_lens(net, net.readout(residuals))
+    logits = net.logits(g.cast(g.reshape(_last(g, normed), 0, -1), np.float32))
+    logits = g.op("Slice", logits, g.constant([0]), g.constant([tensors.token_count]), g.constant([1]))
+    g.output("logits", logits, np.float32, ["rows", tensors.token_count])
+    return g.model()
+
+
+def _given_lengths(g: Builder) -> Lengths:
+    return Lengths(g.input("last_position", np.int32, ["rows"]), g.input("total_length", np.int32, [1]))
+
+
+def _steer_last_position(net: Network, ids: str) -> Steer:
+    g, shape = net.graph, net.tensors.shape
+    vectors = g.input("steering_vec", np.float32, ["rows", shape.layers, shape.hidden_size])
+    scale = g.reshape(g.input("steering_scale", np.float32, ["rows"]), -1, 1, 1)
+    scaled = g.cast(g.op("Mul", vectors, scale), net.dtype)
+    earlier = g.op("Sub", _size(g, ids, 1), g.constant([1]))
+    padding = g.op("Concat", earlier, g.constant([0]), axis=0)
+
+    def steer(layer: int, update: str) -> str:
+        vector = g.op("Gather", scaled, g.constant([layer]), axis=1)
+        return g.op("Add", update, g.op("Pad", vector, padding, "", g.constant([1])))
+
+    return steer
+
+
+def _add_choice(net: Network, logits: str, previous: str) -> None:
+    g, tokens = net.graph, net.tensors.padded_token_count
+    penalty = g.input("penalty", np.float32, [1])
+    penalties = g.input("penalties", np.float32, ["rows", tokens])
+    chosen, penalties = net.choose(logits, previous, penalty, penalties, g.input("noise", np.float32, [tokens]))
+    g.output("chosen", chosen, np.int32, ["rows", 1])
+    g.output("next_penalties", penalties, np.float32, ["rows", tokens])
+
+
+def _add_lens(net: Network, probabilities: str) -> None:
+    ids, probs = net.top_tokens(probabilities)
+    shape: list[int | str] = ["rows", net.tensors.shape.layers + 1, TOP]
+    net.graph.output("lens_ids", ids, np.int32, shape)
+    net.graph.output("lens_probs", probs, np.float32, shape)
+
+
+def _last(g: Builder, value: str) -> str:
+    """The last position, with its axis kept."""
+    return g.op("Gather", value, g.constant([-1]), axis=1)
+
+
+def _size(g: Builder, value: str, axis: int) -> str:
+    return g.op("Shape", value, start=axis, end=axis + 1)

@@ -1,0 +1,122 @@
+"""Norms and 4-bit matrices as onnxruntime's operators, fused where a WebGPU kernel exists.
+
+A step's time on a fast GPU follows its number of dispatches, not its arithmetic.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from steerscope.export.architecture import BLOCK_SIZE
+from steerscope.export.builder import ABSENT, Builder
+from steerscope.export.tensors import Tensors, always_float32
+
+Precision = Literal["float16", "float32"]
+_FOUR_BIT = {"bits": 4, "block_size": BLOCK_SIZE}
+
+
+@dataclass(frozen=True)
+class Target:
+    precision: Precision
+    weights: Literal["inputs", "external", "embedded"]
+    """As inputs they are GPU buffers that sessions share."""
+    single_row_on_gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Residual:
+    """A sum that is still to be made: the norm that reads it next makes it at no cost."""
+
+    base: str
+    update: str = ABSENT
+
+
+class Layers:
+    def __init__(self, graph: Builder, tensors: Tensors, target: Target) -> None:
+        self.graph, self.tensors, self.target = graph, tensors, target
+        self.dtype = np.dtype(target.precision)
+
+    def small(self, name: str) -> str:
+        present = name in self.tensors.small
+        return self.graph.constant(self.tensors.small[name], self.dtype, name) if present else ABSENT
+
+    def embed(self, ids: str) -> str:
+        g = self.graph
+        values, scales, zero_points = self._matrix("embedding")
+        inputs = (g.reshape(values, 0, -1), ids, scales, zero_points)
+        return g.cast(g.op("GatherBlockQuantized", *inputs, quantize_axis=1, **_FOUR_BIT), self.dtype)
+
+    def linear(self, x: str, name: str, bias: str = ABSENT) -> str:
+        inputs = (x, *self._matrix(name), ABSENT, bias or self.small(f"{name}.bias"))
+        rows, width = self._size(name)
+        return self.graph.op("MatMulNBits", *inputs, N=rows, K=width, **_FOUR_BIT)
+
+    def norm(self, x: str, scale: str) -> str:
+        return self.graph.op("RMSNormalization", x, scale, epsilon=self.tensors.shape.epsilon)
+
+    def add_and_norm(self, h: Residual, norm: str) -> tuple[str, str]:
+        """The sum, and the sum normalised."""
+        if not h.update:
+            return h.base, self.norm(h.base, self.small(norm))
+        normed, _, _, total = self.graph.ops(
+            "SkipSimplifiedLayerNormalization",
+            [True, False, False, True],
+            *(h.base, h.update, self.small(norm)),
+            epsilon=self.tensors.shape.epsilon,
+        )
+        return total, normed
+
+    def normed_linear(self, h: Residual, norm: str, name: str) -> tuple[str, str]:
+        """The sum, and the matrix applied to its norm."""
+        if not (self._fusable(name) and h.update):
+            total, normed = self.add_and_norm(h, norm)
+            return total, self.linear(normed, name)
+        # The fused kernel wants Q, K and V apart, which would cost attention a dispatch. So all three
+        # travel as its Q, and its K and V are a few rows of zeros that nothing reads.
+        g, (rows, width), unused_rows = self.graph, self._size(name), 8
+        blocks = (unused_rows, width // BLOCK_SIZE)
+        unused = (
+            g.constant(np.zeros((*blocks, BLOCK_SIZE // 2)), np.uint8, "unused.values"),
+            g.constant(np.zeros(blocks), self.dtype, "unused.scales"),
+            ABSENT,
+        )
+        inputs = (h.base, h.update, self.small(norm), *self._matrix(name), *unused, *unused)
+        sizes = {"Nq": rows, "Nkv": unused_rows, "K": width, "epsilon": self.tensors.shape.epsilon}
+        result, _, _, total = g.ops("MatMulNBitsQkv", 4, *inputs, **sizes, **_FOUR_BIT)
+        return total, result
+
+    def normed_swiglu(self, h: Residual, norm: str, gate: str, up: str) -> tuple[str, str]:
+        """The sum, and silu(gate(x)) * up(x) of its norm."""
+        g = self.graph
+        if not (self.target.weights == "inputs" and self._plain(gate)):
+            total, x = self.add_and_norm(h, norm)
+            return total, g.op("Mul", g.op("QuickGelu", self.linear(x, gate), alpha=1.0), self.linear(x, up))
+        rows, width = self._size(gate)
+        inputs = (h.base, h.update, self.small(norm), *self._matrix(gate), *self._matrix(up))
+        sizes = {"N": rows, "K": width, "epsilon": self.tensors.shape.epsilon}
+        result, total = g.ops("MatMulNBitsMlp", 2, *inputs, activation="silu", **sizes, **_FOUR_BIT)
+        return total, result
+
+    def _fusable(self, name: str) -> bool:
+        return self.target.single_row_on_gpu and self._plain(name)
+
+    def _plain(self, name: str) -> bool:
+        return f"{name}.zero_points" not in self.tensors.shared and f"{name}.bias" not in self.tensors.small
+
+    def _size(self, name: str) -> tuple[int, int]:
+        rows, blocks = self.tensors.shared[f"{name}.scales"].shape
+        return rows, blocks * BLOCK_SIZE
+
+    def _matrix(self, name: str) -> list[str]:
+        return [self._shared(f"{name}.{part}") for part in ("values", "scales", "zero_points")]
+
+    def _shared(self, name: str) -> str:
+        if (array := self.tensors.shared.get(name)) is None:
+            return ABSENT
+        floats = np.dtype(np.float32) if always_float32(name) else self.dtype
+        dtype = floats if array.dtype == np.float16 else array.dtype
+        if self.target.weights == "embedded":
+            return self.graph.constant(array, dtype, name)
+        declare = self.graph.input if self.target.weights == "inputs" else self.graph.external
+        return declare(name, dtype, array.shape)

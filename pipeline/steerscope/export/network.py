@@ -1,0 +1,113 @@
+"""The model, top to bottom: blocks, readout and choose. Llama, Qwen2 and Qwen3 differ only in their tensors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from steerscope.export.builder import ABSENT
+from steerscope.export.layers import Layers, Residual
+from steerscope.export.tensors import GROUP
+
+TOP = 10
+
+Steer = Callable[[int, str], str]
+"""Takes a layer and its MLP's output, and adds the steering to it."""
+
+
+@dataclass(frozen=True)
+class Lengths:
+    last_position: str
+    """int32 [rows]"""
+    total: str
+    """int32 [1]: cached positions and new ones."""
+
+
+class Network(Layers):
+    def blocks(self, ids: str, lengths: Lengths, steer: Steer) -> tuple[list[str], str]:
+        """The L + 1 residuals [rows, positions, hidden], and the last one normalised."""
+        levels = []
+        h = Residual(self.embed(ids))
+        for k in range(self.tensors.shape.layers):
+            level, qkv = self.normed_linear(h, f"{k}.attention_norm", f"{k}.qkv")
+            levels.append(level)
+            h = Residual(level, self.linear(self._attend(k, qkv, lengths), f"{k}.out"))
+            attended, gated = self.normed_swiglu(h, f"{k}.mlp_norm", f"{k}.gate", f"{k}.up")
+            h = Residual(attended, steer(k, self.linear(gated, f"{k}.down")))
+        level, normed = self.add_and_norm(h, "final_norm")
+        return [*levels, level], normed
+
+    def logits(self, normed: str) -> str:
+        """float32 [..., hidden] to [..., padded vocabulary], where the padding can never win."""
+        tensors, mask = self.tensors, ABSENT
+        if padding := tensors.padded_token_count - tensors.token_count:
+            zeros = self._filled(tensors.token_count, 0)
+            mask = self.graph.op("Concat", zeros, self._filled(padding, -1e30), axis=0)
+        return self.linear(normed, tensors.head, bias=mask)
+
+    def readout(self, residuals: str, temperature: str = ABSENT) -> str:
+        """float32 [n, levels, hidden] to each level's probabilities."""
+        g = self.graph
+        normed = self.norm(residuals, g.constant(self.tensors.small["final_norm"], np.float32))
+        return g.op("Softmax", self.logits(g.op("Div", normed, temperature) if temperature else normed))
+
+    def top_tokens(self, probabilities: str) -> tuple[str, str]:
+        """The exact top ten, which lie in the ten groups with the greatest maxima.
+
+        One TopK over the whole vocabulary would take some 170 dispatches.
+        """
+        g = self.graph
+        maxima = g.op("ReduceMax", g.reshape(probabilities, 0, 0, -1, GROUP), g.constant([-1]), keepdims=0)
+        wanted = min(TOP, self.tensors.padded_token_count // GROUP)
+        _, groups = g.ops("TopK", 2, maxima, g.constant([wanted]))
+        candidates = g.reshape(g.op("Gather", g.reshape(self._every_id(), -1, GROUP), groups), 0, 0, -1)
+        candidate_probs = g.op("GatherElements", probabilities, g.cast(candidates, np.int32), axis=-1)
+        probs, best = g.ops("TopK", 2, candidate_probs, g.constant([TOP]))
+        return g.cast(g.op("GatherElements", candidates, best, axis=-1), np.int32), probs
+
+    def choose(self, logits: str, previous: str, penalty: str, penalties: str, noise: str) -> tuple[str, str]:
+        """The next token [rows, 1], and `penalties` [rows, vocabulary] with the previous token marked.
+
+        Adding Gumbel noise, scaled by the temperature, turns the maximum into a draw.
+        """
+        g, every_id, last_axis = self.graph, self._every_id(), self.graph.constant([-1])
+        penalties = g.op("Where", g.op("Equal", g.cast(every_id, np.int32), previous), penalty, penalties)
+        penalised = g.op("Min", g.op("Mul", logits, penalties), g.op("Div", logits, penalties))
+        scores = g.op("Add", penalised, noise)
+        # ArgMax would walk the vocabulary on one GPU thread.
+        is_best = g.op("Equal", scores, g.op("ReduceMax", scores, last_axis))
+        best_ids = g.op("Where", is_best, every_id, g.constant(self.tensors.token_count - 1, np.float32))
+        return g.cast(g.op("ReduceMin", best_ids, last_axis), np.int32), penalties
+
+    def _attend(self, k: int, qkv: str, lengths: Lengths) -> str:
+        g, shape = self.graph, self.tensors.shape
+        if f"{k}.q_norm" in self.tensors.small:
+            counts = g.constant([shape.heads, shape.kv_heads, shape.kv_heads])
+            q, key, v = g.ops("Split", 3, g.reshape(qkv, 0, 0, -1, shape.head_size), counts, axis=2)
+            q, key = self.norm(q, self.small(f"{k}.q_norm")), self.norm(key, self.small(f"{k}.k_norm"))
+            qkv = g.reshape(g.op("Concat", q, key, v, axis=2), 0, 0, -1)
+
+        def cache(length: str) -> list[int | str]:
+            return ["rows", shape.kv_heads, length, shape.head_size]
+
+        past = [g.input(f"past.{k}.{part}", self.dtype, cache("past")) for part in ("key", "value")]
+        attended, *present = g.ops(
+            "GroupQueryAttention",
+            3,
+            *(qkv, ABSENT, ABSENT, *past, lengths.last_position, lengths.total),
+            *(self.small("cos"), self.small("sin")),
+            num_heads=shape.heads,
+            kv_num_heads=shape.kv_heads,
+            do_rotary=1,
+        )
+        for part, value in zip(("key", "value"), present, strict=True):
+            g.output(f"present.{k}.{part}", value, self.dtype, cache("present"))
+        return attended
+
+    def _every_id(self) -> str:
+        """As floats, which hold them exactly: WebGPU gathers and reduces nothing else."""
+        limits = (0, self.tensors.padded_token_count, 1)
+        return self.graph.op("Range", *(self.graph.constant(limit, np.float32) for limit in limits))
+
+    def _filled(self, size: int, value: float) -> str:
+        return self.graph.op("Expand", self.graph.constant(value, np.float32), self.graph.constant([size]))

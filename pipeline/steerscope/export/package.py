@@ -1,0 +1,98 @@
+"""Writes graphs and weights out: as a site's assets, or as one ONNX file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+
+from steerscope.export import graphs
+from steerscope.export.assets import Asset, write_asset
+from steerscope.export.known_answer import check_graph, known_answer
+from steerscope.export.layers import Precision, Target
+from steerscope.export.schema import CpuGraphs, GpuGraphs, Graphs, Network, StoredTensor, TensorSet
+from steerscope.export.tensors import Tensors, always_float32, arrange
+from steerscope.model.fitting import default_layer
+from steerscope.quantise import QuantisedWeights
+from steerscope.steering import TunedLens
+
+# Tensors start on this boundary, so that a chunk never ends inside a word that the GPU is to be sent.
+ALIGNMENT = 16
+STANDALONE_CONTEXT = 8192
+
+
+def export_network(
+    weights: QuantisedWeights, root: Path, context_length: int, float16_safe: bool, sample_ids: Sequence[int]
+) -> Network:
+    """`sample_ids` is some 70 tokens of ordinary text, on which the graph is checked."""
+    tensors = arrange(weights, context_length)
+    answer = known_answer(weights, sample_ids)
+    check_graph(tensors, answer)
+    shape = tensors.shape
+    return Network(
+        layers=shape.layers,
+        hidden_size=shape.hidden_size,
+        heads=shape.heads,
+        kv_heads=shape.kv_heads,
+        head_size=shape.head_size,
+        token_count=tensors.token_count,
+        padded_token_count=tensors.padded_token_count,
+        context_length=context_length,
+        default_layer=default_layer(shape.layers),
+        float16_safe=float16_safe,
+        weights=_write_weights(tensors, root),
+        graphs=_write_graphs(tensors, root),
+        known_answer=answer,
+    )
+
+
+def export_tuned_lens(lens: TunedLens, root: Path) -> Asset:
+    return _write_graph(graphs.translator(lens), root)
+
+
+def export_onnx(weights: QuantisedWeights, folder: Path, precision: Precision = "float32") -> Path:
+    context_length = min(weights.config.get("max_position_embeddings", 2048), STANDALONE_CONTEXT)
+    folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / "model.onnx.partial"
+    partial.write_bytes(graphs.standalone(arrange(weights, context_length), precision).SerializeToString())
+    return partial.replace(folder / "model.onnx")
+
+
+def _write_weights(tensors: Tensors, root: Path) -> TensorSet:
+    content, listed = bytearray(), []
+    for name, array in tensors.shared.items():
+        listed.append(
+            StoredTensor(
+                name=name,
+                dtype="uint8" if array.dtype == "uint8" else "float16",
+                always_float32=always_float32(name),
+                shape=list(array.shape),
+                offset=len(content),
+                size=array.nbytes,
+            )
+        )
+        content += array.tobytes() + bytes(-array.nbytes % ALIGNMENT)
+    return TensorSet(asset=write_asset(content, root), tensors=listed)
+
+
+def _write_graphs(tensors: Tensors, root: Path) -> Graphs:
+    def readout(target: Target, on_demand: bool) -> Asset:
+        return _write_graph(graphs.readout(tensors, target, on_demand), root)
+
+    def on_gpu(precision: Precision) -> GpuGraphs:
+        return GpuGraphs(
+            prefill=_write_graph(graphs.gpu_prefill(tensors, precision), root),
+            step=_write_graph(graphs.gpu_step(tensors, precision, single_row=False), root),
+            single_row_step=_write_graph(graphs.gpu_step(tensors, precision, single_row=True), root),
+            lens=readout(Target("float32", "inputs"), on_demand=False),
+            readout=readout(Target("float32", "inputs"), on_demand=True),
+        )
+
+    on_cpu = CpuGraphs(
+        step=_write_graph(graphs.cpu_step(tensors), root),
+        readout=readout(Target("float32", "external"), on_demand=True),
+    )
+    return Graphs(float16=on_gpu("float16"), float32=on_gpu("float32"), cpu=on_cpu)
+
+
+def _write_graph(model: onnx.ModelProto, root: Path) -> Asset:
+    return write_asset(model.SerializeToString(), root)

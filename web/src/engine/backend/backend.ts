@@ -1,0 +1,69 @@
+/** What the engine asks of WebGPU and of the CPU alike. */
+
+import type { Manifest } from "../../manifest";
+import type { Lens, Precision } from "../api";
+import type { SteerscopeError } from "../errors";
+import type { Loader } from "../loader";
+import type { Readout } from "./readout";
+
+/** For each row, the vector to add at each layer that it steers. */
+export type Steering = Map<number, ArrayLike<number>>[];
+
+export interface StepInput {
+  /** One for each row. Null feeds what the step before chose, which JavaScript may not have seen yet. */
+  tokens: number[] | null;
+  position: number;
+  /** The repetition penalty to set, from now on, on the tokens that are fed. */
+  penalty: number;
+  noise: Float32Array | null;
+  lens: boolean;
+}
+
+export interface StepOutput {
+  chosen: Int32Array;
+  /** Flat [rows, levels, hidden]. */
+  residuals: Float32Array;
+  /** Flat [rows, levels, 10]. */
+  lens: Lens | null;
+}
+
+export interface Decoder {
+  /** How many steps may be started before the first of them has ended. */
+  readonly stepsInFlight: number;
+  step(input: StepInput): Promise<StepOutput>;
+}
+
+export interface Backend {
+  readonly precision: Precision;
+  readonly replay: boolean;
+  readonly readout: Readout;
+  /** Readies the rows to continue from `cachedIds`, which are run only if they are new. */
+  begin(cachedIds: number[], steering: Steering): Promise<Decoder>;
+  /** Unsteered and flat, [positions, levels, hidden]. */
+  residuals(ids: number[]): Promise<Float32Array>;
+  dispose(): Promise<void>;
+}
+
+export interface BackendSettings {
+  manifest: Manifest;
+  loader: Loader;
+  rows: number;
+  replay: boolean;
+  onFatal(error: SteerscopeError): void;
+}
+
+/** One of `count` lenses that lie end to end. */
+export function lensAt({ ids, probs }: Lens, index: number, count: number): Lens {
+  return { ids: partOf(ids, index, count), probs: partOf(probs, index, count) };
+}
+
+export function partOf<Values extends Int32Array | Float32Array>(all: Values, index: number, count: number) {
+  const size = all.length / count;
+  return all.slice(index * size, (index + 1) * size) as Values;
+}
+
+export function allFinite(values: Float32Array, precision: Precision): boolean {
+  // Some GPUs stop at the largest float16 where others go to infinity.
+  const limit = precision === "float16" ? 65504 : Number.POSITIVE_INFINITY;
+  return values.every((value) => Math.abs(value) < limit);
+}

@@ -1,0 +1,167 @@
+/** The WebAssembly back end: the same model, one ordinary run at a time. */
+
+import { loadedSize } from "../loader";
+import type { Backend, BackendSettings, Decoder, Steering, StepInput, StepOutput } from "./backend";
+import { Readout } from "./readout";
+import { cacheNames, Runtime, type Session, type Tensors } from "./runtime";
+
+const PROMPT_SLICE = 256;
+
+/** A prompt that has been run, for one row. */
+interface Prefix {
+  ids: number[];
+  cache: Tensors;
+  residuals: Float32Array;
+}
+
+export class CpuBackend implements Backend {
+  readonly precision = "float32";
+  readonly replay = false;
+  private prefix: Prefix = { ids: [], cache: {}, residuals: new Float32Array() };
+
+  private constructor(
+    private readonly runtime: Runtime,
+    private readonly session: Session,
+    readonly readout: Readout,
+    private readonly network: BackendSettings["manifest"]["network"],
+  ) {}
+
+  static async open(settings: BackendSettings): Promise<CpuBackend> {
+    const { loader, manifest } = settings;
+    const [runtime, graphs, externalData] = await Promise.all([
+      Runtime.open("cpu", loader.bytes(manifest.runtime.cpu), { executionProviders: ["wasm"] }),
+      loader.all(manifest.network.graphs.cpu),
+      readWeights(settings),
+    ]);
+    const step = await runtime.session(graphs.step, { externalData });
+    const readout = runtime.session(graphs.readout, { externalData });
+    await readout;
+    return new CpuBackend(
+      runtime,
+      step,
+      new Readout(runtime, settings, alreadyOpen(readout)),
+      manifest.network,
+    );
+  }
+
+  async begin(cachedIds: number[], steering: Steering): Promise<Decoder> {
+    await this.runPrompt(cachedIds);
+    const rows = steering.length;
+    let state = this.freshState(cachedIds.length, steering);
+    let chosen: ArrayLike<number> = [];
+    const step = async ({ tokens, position, penalty, noise, lens }: StepInput): Promise<StepOutput> => {
+      // Nothing else here gives the worker a chance to hear of an abort.
+      await new Promise((resolve) => setTimeout(resolve));
+      const outputs = await this.run(state, tokens ?? chosen, rows, position, penalty, noise);
+      state = { ...state, ...this.cacheOf(outputs), penalties: outputs.next_penalties };
+      chosen = outputs.chosen.data as Int32Array;
+      const residuals = outputs.residuals.data as Float32Array;
+      return {
+        chosen: chosen as Int32Array,
+        residuals,
+        lens: lens ? await this.readout.readRows(residuals) : null,
+      };
+    };
+    return { stepsInFlight: 1, step };
+  }
+
+  async residuals(ids: number[]): Promise<Float32Array> {
+    await this.runPrompt(ids);
+    return this.prefix.residuals.subarray(0, ids.length * this.positionSize);
+  }
+
+  dispose(): Promise<void> {
+    return this.runtime.release();
+  }
+
+  private get positionSize(): number {
+    return (this.network.layers + 1) * this.network.hiddenSize;
+  }
+
+  /** Runs only what follows the part that `ids` shares with the last prompt. */
+  private async runPrompt(ids: number[]): Promise<void> {
+    const shared = ids.findIndex((id, at) => id !== this.prefix.ids[at]);
+    if (shared < 0) return;
+    const residuals = new Float32Array(ids.length * this.positionSize);
+    residuals.set(this.prefix.residuals.subarray(0, shared * this.positionSize));
+    const state = this.freshState(shared, [new Map()]);
+    let cache: Tensors = {};
+    for (let start = shared; start < ids.length; start += PROMPT_SLICE) {
+      const outputs = await this.run(
+        { ...state, ...cache },
+        ids.slice(start, start + PROMPT_SLICE),
+        1,
+        start,
+      );
+      residuals.set(outputs.residuals.data as Float32Array, start * this.positionSize);
+      cache = this.cacheOf(outputs);
+    }
+    this.prefix = { ids, cache, residuals };
+  }
+
+  /** Rows that have all seen the first `length` tokens of the last prompt. */
+  private freshState(length: number, steering: Steering): Tensors {
+    const { layers, hiddenSize, kvHeads, headSize, paddedTokenCount } = this.network;
+    const { runtime, prefix } = this;
+    const rows = steering.length;
+    const vectors = new Float32Array(rows * layers * hiddenSize);
+    for (const [row, sums] of steering.entries()) {
+      for (const [layer, sum] of sums) vectors.set(sum, (row * layers + layer) * hiddenSize);
+    }
+    const state: Tensors = {
+      steering_vec: runtime.floats(vectors, rows, layers, hiddenSize),
+      steering_scale: runtime.floats(new Float32Array(rows).fill(1), rows),
+      penalties: runtime.floats(new Float32Array(rows * paddedTokenCount).fill(1), rows, paddedTokenCount),
+    };
+    const headValues = length * headSize;
+    for (const name of cacheNames(layers)) {
+      const source = prefix.cache[`past.${name}`]?.data as Float32Array;
+      const past = new Float32Array(rows * kvHeads * headValues);
+      for (let head = 0; head * headValues < past.length; head++) {
+        const start = (head % kvHeads) * prefix.ids.length * headSize;
+        past.set(source.subarray(start, start + headValues), head * headValues);
+      }
+      state[`past.${name}`] = runtime.floats(past, rows, kvHeads, length, headSize);
+    }
+    return state;
+  }
+
+  private run(
+    state: Tensors,
+    ids: ArrayLike<number>,
+    rows: number,
+    position: number,
+    penalty = 1,
+    noise: Float32Array | null = null,
+  ): Promise<Tensors> {
+    const { runtime } = this;
+    const positions = ids.length / rows;
+    const tokens = this.network.paddedTokenCount;
+    return runtime.run(this.session, {
+      ...state,
+      input_ids: runtime.integers(ids, rows, positions),
+      last_position: runtime.integers(new Int32Array(rows).fill(position + positions - 1), rows),
+      total_length: runtime.integers([position + positions], 1),
+      penalty: runtime.floats(Float32Array.of(penalty), 1),
+      noise: runtime.floats(noise ?? new Float32Array(tokens), tokens),
+    });
+  }
+
+  private cacheOf(outputs: Tensors): Tensors {
+    const names = cacheNames(this.network.layers);
+    return Object.fromEntries(names.map((name) => [`past.${name}`, outputs[`present.${name}`]]));
+  }
+}
+
+/** A closure made inside `open` would keep a second copy of the weights alive. */
+const alreadyOpen = (session: Promise<Session>) => () => session;
+
+async function readWeights({ loader, manifest: { network } }: BackendSettings) {
+  const files = new Map(
+    network.weights.tensors.map((tensor) => [tensor.name, new Uint8Array(loadedSize(tensor, "float32"))]),
+  );
+  for await (const parts of loader.tensorParts(network.weights, "float32")) {
+    for (const { tensor, offset, bytes } of parts) files.get(tensor.name)?.set(bytes, offset);
+  }
+  return Array.from(files, ([path, data]) => ({ path, data }));
+}

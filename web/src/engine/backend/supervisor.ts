@@ -1,0 +1,88 @@
+/** Holds the back end, and moves to the next route when this one turns out to compute wrongly. */
+
+import type { LensReading, Status } from "../api";
+import { SteerscopeError } from "../errors";
+import { GpuBackend } from "../gpu/backend";
+import { WrongAnswer } from "../gpu/known-answer";
+import type { Route } from "../plan";
+import type { Backend, BackendSettings } from "./backend";
+import { CpuBackend } from "./cpu";
+
+export class Supervisor {
+  private opening!: Promise<Backend>;
+  private backend: Backend | undefined;
+  private readonly notices: string[] = [];
+
+  constructor(
+    private readonly routes: Route[],
+    private readonly settings: BackendSettings,
+    private readonly onChange: () => void,
+  ) {}
+
+  get status(): Omit<Status, "cached" | "sliders"> {
+    const replay = this.backend?.replay ?? false;
+    const lostReplay = this.routes[0].backend === "webgpu" && this.settings.replay && !replay;
+    const slower = "The fast path failed its check on this GPU, so a slower one is in use.";
+    return { ...this.routes[0], replay, notices: lostReplay ? [...this.notices, slower] : this.notices };
+  }
+
+  async start(): Promise<void> {
+    this.opening = this.open();
+    await this.opening;
+  }
+
+  /** Runs the task, and again on the next route if need be. Callers take turns. */
+  async use<T>(task: (backend: Backend) => Promise<T>): Promise<T> {
+    for (;;) {
+      const backend = await this.opening;
+      const replayed = backend.replay;
+      try {
+        return await task(backend);
+      } catch (error) {
+        this.leaveRouteOrThrow(error);
+        this.opening = backend.dispose().then(() => this.open());
+        await this.opening;
+      } finally {
+        if (this.backend !== backend || backend.replay !== replayed) this.onChange();
+      }
+    }
+  }
+
+  /** Needs no turn, so it can run in the middle of a reply. */
+  async readLens(residuals: Float32Array[], tuned: boolean, pinned: number[]): Promise<LensReading[]> {
+    for (;;) {
+      const opening = this.opening;
+      const [outcome] = await Promise.allSettled([(await opening).readout.read(residuals, tuned, pinned)]);
+      // A back end that was replaced meanwhile may have lost its weights halfway.
+      if (opening !== this.opening) continue;
+      if (outcome.status === "rejected") throw outcome.reason;
+      return outcome.value;
+    }
+  }
+
+  private async open(): Promise<Backend> {
+    for (;;) {
+      const { backend, precision } = this.routes[0];
+      try {
+        this.backend = await (backend === "cpu"
+          ? CpuBackend.open(this.settings)
+          : GpuBackend.open(this.settings, precision));
+        return this.backend;
+      } catch (error) {
+        this.leaveRouteOrThrow(error);
+      }
+    }
+  }
+
+  private leaveRouteOrThrow(error: unknown): void {
+    const [current, next] = this.routes;
+    const overflowed =
+      error instanceof SteerscopeError && error.code === "not-finite" && current.precision === "float16";
+    if (!next || !(overflowed || error instanceof WrongAnswer)) throw error;
+    const cause = overflowed ? "The model's activations overflowed float16." : (error as WrongAnswer).message;
+    this.notices.push(
+      `${cause} It now runs ${next.backend === "cpu" ? "on the CPU, slowly" : "in float32"}.`,
+    );
+    this.routes.shift();
+  }
+}

@@ -1,0 +1,203 @@
+/** The model as the worker holds it. Everything that uses the back end takes its turn here. */
+
+import type { Manifest } from "../manifest";
+import type {
+  Direction,
+  LensOptions,
+  LensReading,
+  Progress,
+  Prompt,
+  SliderSource,
+  Status,
+  Step,
+} from "./api";
+import { allFinite } from "./backend/backend";
+import { Supervisor } from "./backend/supervisor";
+import { checkIndices, checkInteger, MAX_ROWS, refuse } from "./checks";
+import { openDownloads } from "./download";
+import { SteerscopeError } from "./errors";
+import { fitDirection, samplesOf } from "./fit";
+import { Generation } from "./generation";
+import { LensBudget } from "./lens-budget";
+import { Loader } from "./loader";
+import { assetsFor, findRoutes } from "./plan";
+import type { GenerateSettings, Labels, LoadSettings } from "./protocol";
+import { Queue } from "./queue";
+import { Sliders } from "./sliders";
+import { Text } from "./text";
+
+const KEPT_RUNS = 2;
+const MAX_PINNED = 16;
+
+export interface Listeners {
+  onProgress(progress: Progress): void;
+  onStatus(status: Status): void;
+  onFatal(error: SteerscopeError): void;
+}
+
+export class Engine {
+  private readonly turns = new Queue();
+  /** By number of rows. */
+  private readonly budgets = new Map<number, LensBudget>();
+  private newest: Generation | undefined;
+  private kept: Generation[] = [];
+  private lastPrompt: { key: string; residuals: Float32Array } | undefined;
+
+  private constructor(
+    private readonly manifest: Manifest,
+    private readonly supervisor: Supervisor,
+    readonly text: Text,
+    readonly labels: Labels,
+    readonly sliders: Sliders,
+    private readonly announce: () => void,
+  ) {}
+
+  static async load(siteUrl: string, manifest: Manifest, settings: LoadSettings, listeners: Listeners) {
+    const rows = checkInteger("rows", settings.rows ?? 2, 1, MAX_ROWS);
+    const downloads = await openDownloads(siteUrl, manifest);
+    const { routes } = await findRoutes(manifest, settings);
+    const loader = new Loader(downloads, assetsFor(manifest, routes[0]), listeners.onProgress);
+    const sliders = new Sliders(manifest.network);
+    const announce = () =>
+      listeners.onStatus({ ...supervisor.status, cached: downloads.cached, sliders: sliders.list });
+    const replay = settings.replay ?? true;
+    const supervisor = new Supervisor(
+      routes,
+      { manifest, loader, rows, replay, onFatal: listeners.onFatal },
+      announce,
+    );
+
+    const readText = async () => {
+      const text = new Text(manifest.tokenizer, await loader.bytes(manifest.tokenizer.definition));
+      return { text, labels: joinLabels(text.labels()) };
+    };
+    const [{ text, labels }, vectors] = await Promise.all([
+      readText(),
+      Promise.all(manifest.sliders.map((slider) => loader.bytes(slider.vectors))),
+      supervisor.start(),
+    ]);
+    for (const [at, slider] of manifest.sliders.entries()) sliders.addShipped(slider, vectors[at]);
+    announce();
+    return new Engine(manifest, supervisor, text, labels, sliders, announce);
+  }
+
+  async generate(run: number, settings: GenerateSettings, emit: (step: Step) => void): Promise<void> {
+    const generation = new Generation(
+      run,
+      this.encode(settings),
+      settings,
+      this.manifest,
+      this.sliders,
+      this.text,
+    );
+    if (this.newest) this.newest.aborted = true;
+    this.newest = generation;
+    const budget = this.budgets.get(generation.rowCount) ?? new LensBudget();
+    this.budgets.set(generation.rowCount, budget);
+    const keepAndEmit = (step: Step) => {
+      if (step.index === 0) this.kept = [...this.kept, generation].slice(-KEPT_RUNS);
+      emit(step);
+    };
+    await this.turns.run(() =>
+      this.supervisor.use((backend) => generation.decode(backend, budget, keepAndEmit)),
+    );
+  }
+
+  abort(run: number): void {
+    if (this.newest?.run === run) this.newest.aborted = true;
+  }
+
+  async readLens({
+    run,
+    row,
+    steps,
+    ...options
+  }: { run: number; row: number; steps: number[] } & LensOptions) {
+    const generation = this.kept.find((kept) => kept.run === run);
+    if (!generation) refuse(`Run ${run} is not among the ${KEPT_RUNS} newest, whose residuals are kept.`);
+    return this.read(generation.residuals(row, steps), options);
+  }
+
+  async readPromptLens(where: Prompt & { positions: number[] } & LensOptions) {
+    const ids = this.encode(where);
+    const positions = checkIndices("positions", where.positions, ids.length);
+    const residuals = await this.residuals(ids);
+    const size = residuals.length / ids.length;
+    return this.read(
+      positions.map((position) => residuals.subarray(position * size, (position + 1) * size)),
+      where,
+    );
+  }
+
+  async capture(what: Prompt & { layers: number[] }) {
+    const { layers: count, hiddenSize } = this.manifest.network;
+    const ids = this.encode(what);
+    const wanted = checkIndices("layers", what.layers, count);
+    const residuals = await this.residuals(ids);
+    const layers: Record<number, Float32Array> = {};
+    for (const layer of wanted) {
+      layers[layer] = new Float32Array(ids.length * hiddenSize);
+      for (const position of ids.keys()) {
+        const start = (position * (count + 1) + layer + 1) * hiddenSize;
+        layers[layer].set(residuals.subarray(start, start + hiddenSize), position * hiddenSize);
+      }
+    }
+    return { ids, layers };
+  }
+
+  async addSlider(source: SliderSource): Promise<Direction> {
+    const { network } = this.manifest;
+    let added: Direction;
+    if ("pairs" in source) {
+      const layer = checkInteger("layer", source.layer ?? network.defaultLayer, 0, network.layers - 1);
+      const samples = samplesOf(source.pairs, this.text);
+      for (const { ids } of samples) this.checkFits(ids, "An example, with its prompt,");
+      const fitted = await fitDirection(samples, network, (ids) => this.residuals(ids));
+      added = this.sliders.add(source.name, fitted, [layer]);
+    } else {
+      added = this.sliders.add(source.name, source.direction, source.layers);
+    }
+    this.announce();
+    return added;
+  }
+
+  private read(
+    residuals: Float32Array[],
+    { tuned = false, pinned = [] }: LensOptions,
+  ): Promise<LensReading[]> {
+    checkIndices("pinned", pinned, this.manifest.network.tokenCount, MAX_PINNED);
+    if (tuned && !this.manifest.lens.tuned) refuse("This site was built without a tuned lens.");
+    return this.supervisor.readLens(residuals, tuned, pinned);
+  }
+
+  /** Flat [positions, levels, hidden]. */
+  private residuals(ids: number[]): Promise<Float32Array> {
+    const key = ids.join();
+    return this.turns.run(async () => {
+      if (this.lastPrompt?.key === key) return this.lastPrompt.residuals;
+      const residuals = await this.supervisor.use(async (backend) => {
+        const values = await backend.residuals(ids);
+        if (allFinite(values, backend.precision)) return values;
+        throw new SteerscopeError("not-finite", `The model's activations overflowed ${backend.precision}.`);
+      });
+      this.lastPrompt = { key, residuals };
+      return residuals;
+    });
+  }
+
+  private encode(prompt: Prompt): number[] {
+    return this.checkFits(this.text.encode(prompt), "The prompt");
+  }
+
+  private checkFits(ids: number[], what: string): number[] {
+    const limit = this.manifest.network.contextLength;
+    if (ids.length <= limit) return ids;
+    const message = `${what} has ${ids.length} tokens, and this site's limit is ${limit}. Shorten it.`;
+    throw new SteerscopeError("prompt-too-long", message);
+  }
+}
+
+function joinLabels(labels: string[]): Labels {
+  let end = 0;
+  return { joined: labels.join(""), ends: Uint32Array.from(labels, (label) => (end += label.length)) };
+}

@@ -1,0 +1,148 @@
+/** One call of `generate`: its checked settings, its decode loop, and the residuals that it keeps. */
+
+import type { Manifest } from "../manifest";
+import type { RowStep, Step } from "./api";
+import {
+  allFinite,
+  type Backend,
+  lensAt,
+  type Steering,
+  type StepInput,
+  type StepOutput,
+} from "./backend/backend";
+import { checkChoice, checkIndices, checkInteger, checkList, checkNumber, MAX_ROWS } from "./checks";
+import { SteerscopeError } from "./errors";
+import type { LensBudget } from "./lens-budget";
+import { gumbelNoise } from "./noise";
+import type { GenerateSettings } from "./protocol";
+import type { Sliders } from "./sliders";
+import type { Text, TextStream } from "./text";
+
+interface Row {
+  text: TextStream;
+  finished: boolean;
+}
+
+export class Generation {
+  aborted = false;
+  private readonly steering: Steering;
+  private readonly rows: Row[];
+  private readonly forced: number[];
+  private readonly maxTokens: number;
+  private readonly lens: boolean | "auto";
+  private readonly temperature: number;
+  private readonly seed: number;
+  private readonly penalty: number;
+  /** For each step so far. */
+  private readonly history: { tokens: number[]; residuals: Float32Array }[] = [];
+
+  constructor(
+    readonly run: number,
+    private readonly promptIds: number[],
+    settings: GenerateSettings,
+    private readonly manifest: Manifest,
+    sliders: Sliders,
+    text: Text,
+  ) {
+    const { network, decoding } = manifest;
+    const { rows = [{}], layers, forceTokens = [], lens = true, temperature = 0 } = settings;
+    this.steering = checkList("rows", rows, 1, MAX_ROWS).map((row) => sliders.sum(row, layers));
+    this.rows = rows.map(() => ({ text: text.stream(), finished: false }));
+    this.forced = checkIndices("forceTokens", forceTokens, network.tokenCount, network.contextLength);
+    const wanted = settings.maxTokens ?? (forceTokens.length || decoding.maxTokens);
+    const room = network.contextLength - promptIds.length + 1;
+    this.maxTokens = Math.min(checkInteger("maxTokens", wanted, 1, Number.MAX_SAFE_INTEGER), room);
+    checkChoice("lens", lens, [true, false, "auto"]);
+    this.lens = lens;
+    this.temperature = checkNumber("temperature", temperature, 0, 100);
+    this.seed = checkInteger(
+      "seed",
+      settings.seed ?? crypto.getRandomValues(new Uint32Array(1))[0],
+      0,
+      2 ** 32 - 1,
+    );
+    const penalty = settings.repetitionPenalty ?? decoding.repetitionPenalty;
+    this.penalty = checkNumber("repetitionPenalty", penalty, 1, 100);
+  }
+
+  get rowCount(): number {
+    return this.rows.length;
+  }
+
+  /** Called again after an overflow, it feeds the new back end the tokens so far and goes on from there. */
+  async decode(backend: Backend, budget: LensBudget, emit: (step: Step) => void): Promise<void> {
+    if (this.aborted) return;
+    const decoder = await backend.begin(this.promptIds.slice(0, -1), this.steering);
+    const inFlight: Promise<StepOutput>[] = [];
+    let lastArrival = 0;
+    try {
+      for (let index = 0; !this.aborted && this.rows.some((row) => !row.finished); index++) {
+        // The first token travels alone: it arrives sooner, and a slider that is still moving wastes less.
+        const ahead = Math.min(index === 0 ? 1 : decoder.stepsInFlight, this.maxTokens - index);
+        while (inFlight.length < ahead) {
+          const lens = this.lens === "auto" ? budget.affordable : this.lens;
+          const pending = decoder.step(this.inputAt(index + inFlight.length, lens));
+          pending.catch(() => {}); // It is thrown when its turn comes.
+          inFlight.push(pending);
+        }
+        const output = await (inFlight.shift() as Promise<StepOutput>);
+        if (index > 1) budget.record(output.lens !== null, performance.now() - lastArrival);
+        lastArrival = performance.now();
+        if (index === this.history.length && !this.aborted) emit(this.accept(output, backend));
+      }
+    } finally {
+      await Promise.allSettled(inFlight);
+    }
+  }
+
+  /** Flat [levels, hidden] for each of those steps. */
+  residuals(row: number, steps: number[]): Float32Array[] {
+    checkInteger("row", row, 0, this.rows.length - 1);
+    return checkIndices("steps", steps, this.history.length).map((step) =>
+      this.rowOf(this.history[step].residuals, row),
+    );
+  }
+
+  private inputAt(index: number, lens: boolean): StepInput {
+    const given = index === 0 ? this.promptIds.at(-1) : this.forced[index - 1];
+    const size = this.manifest.network.paddedTokenCount;
+    return {
+      tokens: given === undefined ? (this.history[index - 1]?.tokens ?? null) : this.rows.map(() => given),
+      position: this.promptIds.length - 1 + index,
+      // The penalty is for the token being fed, and the first of those belongs to the prompt.
+      penalty: index === 0 ? 1 : this.penalty,
+      noise: this.temperature > 0 ? gumbelNoise(this.seed, index, this.temperature, size) : null,
+      lens,
+    };
+  }
+
+  private accept({ chosen, residuals, lens }: StepOutput, { precision }: Backend): Step {
+    const { network, tokenizer } = this.manifest;
+    const index = this.history.length;
+    // What is not finite at one level stays so up to the last.
+    const lastLevel = (row: number) => this.rowOf(residuals, row).subarray(-network.hiddenSize);
+    if (this.rows.some(({ finished }, row) => !finished && !allFinite(lastLevel(row), precision))) {
+      const message = `The model's activations overflowed ${precision}, so the reply was stopped.`;
+      throw new SteerscopeError("not-finite", `${message} Weaker steering may help.`);
+    }
+    const isForced = index < this.forced.length;
+    const tokens = Array.from(chosen, (id) => (isForced ? this.forced[index] : id));
+    this.history.push({ tokens, residuals });
+
+    const rows = this.rows.map((row, at): RowStep => {
+      if (row.finished) return { id: null, text: "", finish: null, lens: null };
+      const id = tokens[at];
+      const stops = !isForced && tokenizer.endIds.includes(id);
+      const finish = stops ? "stop" : index + 1 === this.maxTokens ? "length" : null;
+      row.finished = finish !== null;
+      const text = stops ? "" : row.text.push(id);
+      return { id, text, finish, lens: lens && lensAt(lens, at, this.rows.length) };
+    });
+    return { run: this.run, index, rows };
+  }
+
+  private rowOf(residuals: Float32Array, row: number): Float32Array {
+    const size = residuals.length / this.rows.length;
+    return residuals.subarray(row * size, (row + 1) * size);
+  }
+}

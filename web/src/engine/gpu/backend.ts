@@ -1,0 +1,141 @@
+/** The WebGPU back end: one set of weights, one prefill, and a checked decoder for each number of rows. */
+
+import type { GpuGraphs, Network } from "../../manifest";
+import type { Precision } from "../api";
+import type { Backend, BackendSettings, Decoder, Steering } from "../backend/backend";
+import { Readout } from "../backend/readout";
+import { Runtime } from "../backend/runtime";
+import { SteerscopeError } from "../errors";
+import { GpuDecoder } from "./decoder";
+import { type Gpu, openGpu } from "./device";
+import { checkKnownAnswer, WrongAnswer } from "./known-answer";
+import { asTensors, Memory, type Slots } from "./memory";
+import { Prefill } from "./prefill";
+import { allocateWeights, uploadWeights } from "./weights";
+
+/** Each holds a cache of its own. */
+const KEPT_DECODERS = 2;
+
+/** What the parts of this back end share. */
+export interface Workshop extends Gpu {
+  runtime: Runtime;
+  memory: Memory;
+  network: Network;
+  precision: Precision;
+  graphs: Record<keyof GpuGraphs, Uint8Array>;
+  weights: Slots;
+}
+
+export class GpuBackend implements Backend {
+  readonly precision: Precision;
+  readonly readout: Readout;
+  replay: boolean;
+  private prefill!: Prefill;
+  /** The most recently used is last. */
+  private decoders: GpuDecoder[] = [];
+  private steeredLayers: Set<number>;
+
+  private constructor(
+    private readonly shop: Workshop,
+    settings: BackendSettings,
+  ) {
+    const { runtime, graphs, weights, network } = shop;
+    this.precision = shop.precision;
+    this.replay = settings.replay;
+    this.readout = new Readout(
+      runtime,
+      settings,
+      () => runtime.session(graphs.readout),
+      asTensors(runtime, weights),
+    );
+    const sliderLayers = settings.manifest.sliders.flatMap((slider) => slider.layers);
+    this.steeredLayers = new Set([network.defaultLayer, ...sliderLayers]);
+  }
+
+  static async open(settings: BackendSettings, precision: Precision): Promise<GpuBackend> {
+    const { loader, manifest } = settings;
+    const { network } = manifest;
+    const gpu = await openGpu(settings.onFatal);
+    const memory = new Memory(gpu.device);
+    const weights = allocateWeights(memory, network.weights, precision);
+    const uploaded = uploadWeights(memory, weights, loader.tensorParts(network.weights, precision));
+    uploaded.catch(() => {}); // It is thrown where it is awaited.
+    const [runtime, graphs] = await Promise.all([
+      Runtime.open("webgpu", loader.bytes(manifest.runtime.webgpu), {
+        // Given as the plain string "webgpu", the provider silently leaves graph capture off.
+        executionProviders: [{ name: "webgpu", device: gpu.device, enableMatmulFp32Accumulation: true }],
+        // The graphs come fused. This level is what folds their constants.
+        graphOptimizationLevel: "basic",
+        extra: { "ep.webgpuexecutionprovider.enableInt64": "1" },
+      }),
+      loader.all(network.graphs[precision]),
+    ]);
+    const backend = new GpuBackend(
+      { ...gpu, runtime, memory, network, precision, graphs, weights },
+      settings,
+    );
+    try {
+      // Sessions are made, and shaders compiled, while the weights are still arriving.
+      backend.prefill = await Prefill.open(backend.shop);
+      await backend.addDecoder(settings.rows, uploaded);
+      return backend;
+    } catch (error) {
+      await uploaded;
+      await backend.dispose();
+      throw asWrongAnswer(error, precision);
+    }
+  }
+
+  async begin(cachedIds: number[], steering: Steering): Promise<Decoder> {
+    if (steering.some((sums) => [...sums.keys()].some((layer) => !this.steeredLayers.has(layer)))) {
+      // Whoever tries one other layer will try more, and each new decoder is a pause.
+      this.steeredLayers = new Set(Array(this.shop.network.layers).keys());
+      await this.keepDecoders(0);
+    }
+    const decoder =
+      this.decoders.find(({ rows }) => rows === steering.length) ?? (await this.addDecoder(steering.length));
+    this.decoders = [...this.decoders.filter((other) => other !== decoder), decoder];
+    this.replay = decoder.replays;
+    await this.prefill.fill(decoder.cache, cachedIds);
+    decoder.rewind(steering);
+    return decoder;
+  }
+
+  residuals(ids: number[]): Promise<Float32Array> {
+    return this.prefill.residuals(ids);
+  }
+
+  async dispose(): Promise<void> {
+    await this.keepDecoders(0);
+    await this.shop.runtime.release();
+    this.shop.memory.free();
+  }
+
+  private async addDecoder(rows: number, uploaded?: Promise<void>): Promise<GpuDecoder> {
+    await this.keepDecoders(KEPT_DECODERS - 1);
+    let decoder: GpuDecoder | undefined;
+    try {
+      decoder = await GpuDecoder.open(this.shop, rows, this.steeredLayers, this.replay);
+      await uploaded;
+      await checkKnownAnswer(decoder, this.prefill, this.shop);
+      this.decoders.push(decoder);
+      return decoder;
+    } catch (error) {
+      await decoder?.dispose();
+      const failure = asWrongAnswer(error, this.precision);
+      if (!(this.replay && failure instanceof WrongAnswer)) throw failure;
+      console.warn(`Replay is off. ${failure.message}`);
+      this.replay = false;
+      return this.addDecoder(rows, uploaded);
+    }
+  }
+
+  private async keepDecoders(count: number): Promise<void> {
+    while (this.decoders.length > count) await this.decoders.shift()?.dispose();
+  }
+}
+
+/** A graph that this GPU cannot run at all is no better than one that it runs wrongly. */
+function asWrongAnswer(error: unknown, precision: Precision): SteerscopeError {
+  return error instanceof SteerscopeError ? error : new WrongAnswer(precision, String(error));
+}

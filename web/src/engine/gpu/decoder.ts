@@ -1,0 +1,163 @@
+/** Decode steps for a fixed number of rows. Between steps nothing waits for JavaScript. */
+
+import type { Decoder, Steering, StepInput, StepOutput } from "../backend/backend";
+import { inputsOf, type Session, type SessionOptions, type Tensors } from "../backend/runtime";
+import type { Workshop } from "./backend";
+import { KvCache } from "./cache";
+import { asTensors, Memory, type Slot, type Slots } from "./memory";
+import { type Dispatch, record, replay } from "./replay";
+
+const TOP = 10;
+const ATTENTION_TILE = 64;
+/** What the fused kernel of the single-row graph binds at the least. */
+const FUSED_BINDINGS = 10;
+
+/** A session with every input and output bound to a buffer. */
+interface Program {
+  session: Session;
+  feeds: Tensors;
+  fetches: Tensors;
+  dispatches: Dispatch[];
+}
+
+export class GpuDecoder implements Decoder {
+  readonly cache: KvCache;
+  readonly stepsInFlight: number;
+  private readonly memory: Memory;
+  private readonly slots;
+  private readonly steering: Slot[];
+  /** The step, then its lens. */
+  private readonly programs: Program[] = [];
+
+  private constructor(
+    private readonly shop: Workshop,
+    readonly rows: number,
+    readonly steeredLayers: Set<number>,
+    readonly replays: boolean,
+  ) {
+    const { layers, hiddenSize, paddedTokenCount } = shop.network;
+    const memory = new Memory(shop.device);
+    this.memory = memory;
+    this.stepsInFlight = replays ? shop.stepsInFlight : 1;
+    this.cache = new KvCache(memory, shop, rows);
+    this.steering = Array.from({ length: layers }, () => memory.slot(shop.precision, rows, 1, hiddenSize));
+    this.slots = {
+      input_ids: memory.slot("int32", rows, 1),
+      last_position: memory.slot("int32", rows),
+      total_length: memory.slot("int32", 1),
+      penalty: memory.slot("float32", 1),
+      penalties: memory.slot("float32", rows, paddedTokenCount),
+      noise: memory.slot("float32", paddedTokenCount),
+      chosen: memory.slot("int32", rows, 1),
+      next_penalties: memory.slot("float32", rows, paddedTokenCount),
+      residuals: memory.slot("float32", rows, layers + 1, hiddenSize),
+      lens_ids: memory.slot("int32", rows, layers + 1, TOP),
+      lens_probs: memory.slot("float32", rows, layers + 1, TOP),
+    };
+  }
+
+  /** It can steer only `steeredLayers`: each of them costs a dispatch. */
+  static async open(shop: Workshop, rows: number, steeredLayers: Set<number>, replays: boolean) {
+    const decoder = new GpuDecoder(shop, rows, steeredLayers, replays);
+    const { graphs, device, network } = shop;
+    const fuses = rows === 1 && device.limits.maxStorageBuffersPerShaderStage >= FUSED_BINDINGS;
+    const externalData = decoder.steering.map((_, layer) => ({
+      path: `steers.${layer}`,
+      data: Uint8Array.of(Number(steeredLayers.has(layer))),
+    }));
+    const freeDimensionOverrides = { rows, past: network.contextLength, present: network.contextLength };
+    try {
+      await decoder.addProgram(fuses ? graphs.singleRowStep : graphs.step, {
+        externalData,
+        freeDimensionOverrides,
+      });
+      await decoder.addProgram(graphs.lens, { freeDimensionOverrides });
+    } catch (error) {
+      await decoder.dispose();
+      throw error;
+    }
+    return decoder;
+  }
+
+  /** Sets the steering, and forgets the tokens that were penalised. */
+  rewind(steering: Steering): void {
+    const { memory, slots } = this;
+    const { network, precision } = this.shop;
+    for (const layer of this.steeredLayers) {
+      const size = this.rows * network.hiddenSize;
+      const vectors = precision === "float16" ? new Float16Array(size) : new Float32Array(size);
+      for (const [row, sums] of steering.entries())
+        vectors.set(sums.get(layer) ?? [], row * network.hiddenSize);
+      memory.write(this.steering[layer], vectors);
+    }
+    memory.write(slots.penalties, new Float32Array(this.rows * network.paddedTokenCount).fill(1));
+    memory.write(slots.noise, new Float32Array(network.paddedTokenCount));
+  }
+
+  async step({ tokens, position, penalty, noise, lens }: StepInput): Promise<StepOutput> {
+    const { memory, slots } = this;
+    const { device, runtime, network } = this.shop;
+    if (tokens) memory.write(slots.input_ids, Int32Array.from(tokens));
+    if (noise) memory.write(slots.noise, noise);
+    memory.write(slots.last_position, new Int32Array(this.rows).fill(position));
+    memory.write(slots.total_length, Int32Array.of(position + 1));
+    memory.write(slots.penalty, Float32Array.of(penalty));
+
+    const programs = this.programs.slice(0, lens ? 2 : 1);
+    const encoder = device.createCommandEncoder();
+    if (this.replays) {
+      const pass = encoder.beginComputePass();
+      const tiles = Math.ceil((position + 1) / ATTENTION_TILE);
+      for (const { dispatches } of programs) replay(pass, dispatches, [tiles, network.heads, this.rows]);
+      pass.end();
+    } else {
+      // Without graph capture, attention reads the length on the CPU.
+      const length = { total_length: runtime.integers([position + 1], 1) };
+      for (const { session, feeds, fetches } of programs) {
+        await runtime.run(session, inputsOf(session, { ...feeds, ...length }), fetches);
+      }
+    }
+    encoder.copyBufferToBuffer(slots.chosen.buffer, 0, slots.input_ids.buffer, 0, slots.chosen.size);
+    encoder.copyBufferToBuffer(
+      slots.next_penalties.buffer,
+      0,
+      slots.penalties.buffer,
+      0,
+      slots.penalties.size,
+    );
+
+    const wanted = [slots.chosen, slots.residuals, ...(lens ? [slots.lens_ids, slots.lens_probs] : [])];
+    const [chosen, residuals, ids, probs] = await memory.submitAndRead(encoder, wanted);
+    return {
+      chosen: new Int32Array(chosen),
+      residuals: new Float32Array(residuals),
+      lens: lens ? { ids: new Int32Array(ids), probs: new Float32Array(probs) } : null,
+    };
+  }
+
+  async dispose(): Promise<void> {
+    await this.shop.runtime.release(this.programs.map(({ session }) => session));
+    this.memory.free();
+  }
+
+  private async addProgram(graph: Uint8Array, options: SessionOptions): Promise<void> {
+    const { device, runtime, weights } = this.shop;
+    const session = await runtime.session(graph, {
+      ...options,
+      enableGraphCapture: this.replays,
+      preferredOutputLocation: "gpu-buffer",
+    });
+    const steering: Slots = Object.fromEntries(
+      this.steering.map((slot, layer) => [`steering.${layer}`, slot]),
+    );
+    const { past, present } = this.cache;
+    const all = asTensors(runtime, { ...weights, ...this.slots, ...steering, ...past, ...present });
+    const feeds = inputsOf(session, all);
+    const fetches = Object.fromEntries(session.outputNames.map((name) => [name, all[name]]));
+    const program: Program = { session, feeds, fetches, dispatches: [] };
+    this.programs.push(program);
+    if (this.replays) {
+      program.dispatches = await runtime.alone(() => record(device, () => session.run(feeds, fetches)));
+    }
+  }
+}

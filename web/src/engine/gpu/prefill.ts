@@ -1,0 +1,84 @@
+/** Runs a prompt through the blocks, for one row, in an ordinary session. */
+
+import { inputsOf, type Session } from "../backend/runtime";
+import type { Workshop } from "./backend";
+import { KvCache } from "./cache";
+import { asTensors, Memory, type Slots } from "./memory";
+
+/** Short enough that a slow GPU's watchdog does not take a run for a hang. */
+const SLICE = 512;
+
+export class Prefill {
+  private readonly cache: KvCache;
+
+  private constructor(
+    private readonly shop: Workshop,
+    private readonly session: Session,
+  ) {
+    this.cache = new KvCache(shop.memory, shop, 1);
+  }
+
+  static async open(shop: Workshop): Promise<Prefill> {
+    const options = { preferredOutputLocation: "gpu-buffer" } as const;
+    return new Prefill(shop, await shop.runtime.session(shop.graphs.prefill, options));
+  }
+
+  async fill(target: KvCache, ids: number[]): Promise<void> {
+    const key = ids.join();
+    if (target.holds === key) return;
+    if (this.cache.holds !== key) {
+      for (let start = 0; start < ids.length; start += SLICE) await this.runSlice(this.cache, ids, start);
+      this.cache.holds = key;
+    }
+    target.fillFrom(this.cache, this.shop.device);
+  }
+
+  /** Flat [positions, levels, hidden]. It has a cache of its own, so the prompt's stays as it is. */
+  async residuals(ids: number[]): Promise<Float32Array> {
+    const { device, network, precision } = this.shop;
+    const { layers, hiddenSize } = network;
+    const residuals = new Float32Array(ids.length * (layers + 1) * hiddenSize);
+    const scratch = new Memory(device);
+    try {
+      const cache = new KvCache(scratch, this.shop, 1, ids.length);
+      for (let start = 0; start < ids.length; start += SLICE) {
+        const positions = Math.min(SLICE, ids.length - start);
+        const levels = Array.from({ length: layers + 1 }, () =>
+          scratch.slot(precision, 1, positions, hiddenSize),
+        );
+        await this.runSlice(
+          cache,
+          ids,
+          start,
+          Object.fromEntries(levels.map((slot, at) => [`level.${at}`, slot])),
+        );
+        const contents = await scratch.submitAndRead(device.createCommandEncoder(), levels);
+        for (const [level, bytes] of contents.entries()) {
+          const values = precision === "float16" ? new Float16Array(bytes) : new Float32Array(bytes);
+          for (let at = 0; at < positions; at++) {
+            const residual = values.subarray(at * hiddenSize, (at + 1) * hiddenSize);
+            residuals.set(residual, ((start + at) * (layers + 1) + level) * hiddenSize);
+          }
+        }
+      }
+    } finally {
+      scratch.free();
+    }
+    return residuals;
+  }
+
+  private async runSlice(cache: KvCache, ids: number[], start: number, levels: Slots = {}): Promise<void> {
+    const { runtime, weights } = this.shop;
+    const slice = ids.slice(start, start + SLICE);
+    const total = start + slice.length;
+    const buffers = asTensors(runtime, { ...weights, ...cache.past });
+    const feeds = {
+      ...inputsOf(this.session, buffers),
+      input_ids: runtime.integers(slice, 1, slice.length),
+      last_position: runtime.integers([total - 1], 1),
+      total_length: runtime.integers([total], 1),
+    };
+    cache.holds = "";
+    await runtime.run(this.session, feeds, asTensors(runtime, { ...cache.present, ...levels }));
+  }
+}

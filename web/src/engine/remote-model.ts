@@ -1,0 +1,76 @@
+/** The `Model` that callers hold: each method is a call to the worker. */
+
+import type { Network } from "../manifest";
+import type { GenerateOptions, Model, Step } from "./api";
+import type { Connection } from "./connection";
+import { SteerscopeError } from "./errors";
+import type { Labels } from "./protocol";
+
+export function remoteModel(connection: Connection, network: Network, { joined, ends }: Labels): Model {
+  return {
+    get backend() {
+      return connection.status.backend;
+    },
+    get precision() {
+      return connection.status.precision;
+    },
+    get replay() {
+      return connection.status.replay;
+    },
+    get cached() {
+      return connection.status.cached;
+    },
+    get notices() {
+      return connection.status.notices;
+    },
+    get sliders() {
+      return connection.status.sliders;
+    },
+    layers: network.layers,
+    hiddenSize: network.hiddenSize,
+    contextLength: network.contextLength,
+    generate: (options) => steps(connection, options),
+    readLens: (where) => connection.call("readLens", where),
+    readPromptLens: (where) => connection.call("readPromptLens", where),
+    capture: (what) => connection.call("capture", what),
+    addSlider: (source) => connection.call("addSlider", source),
+    direction: (name) => connection.call("direction", name),
+    encode: (prompt) => connection.call("encode", prompt),
+    tokenize: (text) => connection.call("tokenize", text),
+    label: (id) => joined.slice(ends[id - 1] ?? 0, ends[id] ?? 0),
+    dispose: () => connection.close(new SteerscopeError("bad-input", "This model has been disposed of.")),
+  };
+}
+
+async function* steps(connection: Connection, options: GenerateOptions): AsyncGenerator<Step, void> {
+  const { signal, ...settings } = options ?? {};
+  if (signal?.aborted) return;
+  const arrived: Step[] = [];
+  let ended = false;
+  let wake = () => {};
+  const { id, result } = connection.start("generate", settings, (news) => {
+    if (news.kind === "step") arrived.push(news.step);
+    wake();
+  });
+  const end = () => {
+    ended = true;
+    wake();
+  };
+  const abort = () => {
+    if (!ended) connection.call("abort", id).catch(() => {}); // A closed worker has nothing left to abort.
+    end();
+  };
+  result.then(end, end);
+  signal?.addEventListener("abort", abort);
+  try {
+    while (!signal?.aborted) {
+      const step = arrived.shift();
+      if (step) yield step;
+      else if (ended) return await result;
+      else await new Promise<void>((resolve) => (wake = resolve));
+    }
+  } finally {
+    signal?.removeEventListener("abort", abort);
+    abort();
+  }
+}

@@ -1,0 +1,80 @@
+/** The site's sliders and the visitor's own, and what a row's strengths add up to. */
+
+import type { Network, Slider } from "../manifest";
+import type { Direction, SliderInfo, Strengths } from "./api";
+import { checkChoice, checkInteger, checkNumber, refuse } from "./checks";
+
+/** Hundreds of times what leaves a reply coherent, and far below what overflows float32. */
+const MAX_STRENGTH = 1000;
+
+type Shape = Pick<Network, "layers" | "hiddenSize">;
+
+export class Sliders {
+  private readonly known = new Map<string, { info: SliderInfo; direction: Direction }>();
+
+  constructor(private readonly shape: Shape) {}
+
+  get list(): SliderInfo[] {
+    return Array.from(this.known.values(), ({ info }) => info);
+  }
+
+  addShipped({ name, layers, usable, vectorLayers }: Slider, bytes: Uint8Array): void {
+    const width = this.shape.hiddenSize;
+    const all = new Float32Array(bytes.buffer);
+    const vectors = Object.fromEntries(
+      vectorLayers.map((layer, at) => [layer, all.slice(at * width, (at + 1) * width)]),
+    );
+    this.known.set(name, { info: { name, layers, usable }, direction: { vectors, norms: {} } });
+  }
+
+  add(name: string, direction: Direction, layers?: number[]): Direction {
+    if (typeof name !== "string" || !name) refuse("A slider needs a name.");
+    const vectors: Direction["vectors"] = {};
+    for (const [layer, values] of Object.entries(direction?.vectors ?? {})) {
+      checkInteger(`A layer of "${name}"`, Number(layer), 0, this.shape.layers - 1);
+      const vector = Float32Array.from(values);
+      if (vector.length !== this.shape.hiddenSize) {
+        refuse(
+          `"${name}" has a vector of width ${vector.length}, but the model's is ${this.shape.hiddenSize}.`,
+        );
+      }
+      if (!vector.every(Number.isFinite))
+        refuse(`"${name}" has a value that is not finite, at layer ${layer}.`);
+      vectors[Number(layer)] = vector;
+    }
+    const available = Object.keys(vectors).map(Number);
+    if (available.length === 0) refuse(`"${name}" has no vectors.`);
+    for (const layer of layers ?? []) checkChoice(`The layer of "${name}"`, layer, available);
+    const kept = { vectors, norms: direction.norms ?? {} };
+    this.known.set(name, { info: { name, layers: layers ?? available, usable: null }, direction: kept });
+    return kept;
+  }
+
+  direction(name: string): Direction {
+    return this.find(name).direction;
+  }
+
+  /** For each layer that the row steers, the vector to add. A strength of zero steers nothing. */
+  sum(strengths: Strengths, moved: Record<string, number> = {}): Map<number, Float64Array> {
+    if (typeof strengths !== "object" || !strengths)
+      refuse("A row must be an object, such as { refusal: 0.4 }.");
+    const sums = new Map<number, Float64Array>();
+    for (const [name, strength] of Object.entries(strengths)) {
+      const { info, direction } = this.find(name);
+      if (checkNumber(`The strength of "${name}"`, strength, -MAX_STRENGTH, MAX_STRENGTH) === 0) continue;
+      for (const layer of Object.hasOwn(moved, name) ? [moved[name]] : info.layers) {
+        checkChoice(`The layer of "${name}"`, layer, Object.keys(direction.vectors).map(Number));
+        const sum = sums.get(layer) ?? new Float64Array(this.shape.hiddenSize);
+        const vector = direction.vectors[layer];
+        for (let at = 0; at < sum.length; at++) sum[at] += strength * vector[at];
+        sums.set(layer, sum);
+      }
+    }
+    return sums;
+  }
+
+  private find(name: string) {
+    const names = [...this.known.keys()].join(", ") || "none";
+    return this.known.get(name) ?? refuse(`There is no slider "${name}". This model has: ${names}.`);
+  }
+}

@@ -2,39 +2,35 @@
 
 import { Tokenizer } from "@huggingface/tokenizers";
 import type { Manifest } from "../../manifest";
-import type { Message, Prompt } from "../api";
+import type { Prompt } from "../api";
 import { SteerscopeError } from "../errors";
 import { ChatTemplate } from "./chat";
-import { byteLevel, literal, newDecoder, type Spelling, sentencePiece, showBytes } from "./spelling";
+import { byteLevel, literal, type Spelling, sentencePiece, toText, unfinishedFrom } from "./spelling";
 
 /** Far more than any context holds, and still tokenized within a second. */
 const MAX_CHARACTERS = 200_000;
-const ROLES = ["system", "user", "assistant"];
 
 export interface TextStream {
-  /** The text that this token completes. */
+  /** The text that this token completes. Bytes that never become a character are left out. */
   push(id: number): string;
-  flush(): string;
 }
 
 export class Text {
+  readonly hasTemplate: boolean;
   private readonly tokenizer: Tokenizer;
-  private readonly template: ChatTemplate | null;
+  private readonly template: ChatTemplate;
   private readonly tokens: string[];
   private readonly added: Map<number, { special: boolean }>;
   private readonly spelling: Spelling;
 
-  constructor({ chatTemplate, specialTokens }: Manifest["tokenizer"], definitionBytes: Uint8Array) {
+  constructor(settings: Manifest["tokenizer"], definitionBytes: Uint8Array) {
     const definition = JSON.parse(new TextDecoder().decode(definitionBytes));
     this.tokenizer = new Tokenizer(definition, {});
-    this.template = chatTemplate ? new ChatTemplate(chatTemplate, specialTokens) : null;
+    this.hasTemplate = Boolean(settings.chatTemplate);
+    this.template = new ChatTemplate(settings);
     this.tokens = this.tokenizer.model?.vocab ?? [];
     this.added = this.tokenizer.get_added_tokens_decoder();
     this.spelling = JSON.stringify(definition.decoder).includes('"ByteLevel"') ? byteLevel : sentencePiece;
-  }
-
-  get hasTemplate(): boolean {
-    return this.template !== null;
   }
 
   encode({ messages, text, promptIds }: Prompt): number[] {
@@ -44,7 +40,7 @@ export class Text {
     let ids: number[];
     if (promptIds !== undefined) ids = this.checkIds(promptIds);
     // A template writes its own start token, so the tokenizer must not add another.
-    else if (messages !== undefined) ids = this.tokenize(this.render(messages));
+    else if (messages !== undefined) ids = this.tokenize(this.template.render(messages));
     else ids = this.tokenizer.encode(checkText(text)).ids;
     if (ids.length === 0) throw badInput("The prompt is empty.");
     return ids;
@@ -55,37 +51,31 @@ export class Text {
     return this.tokenizer.encode(checkText(text), { add_special_tokens: false }).ids;
   }
 
+  /** Part of a character is shown as its bytes, such as `<0xF0>`. */
   labels(): string[] {
-    return Array.from(this.tokens, (_, id) => showBytes(this.bytes(id)));
+    const showByte = (byte: number) => `<0x${byte.toString(16).toUpperCase()}>`;
+    return Array.from(this.tokens, (token = "", id) => {
+      // Most tokens are plain ASCII, and skipping their bytes makes loading noticeably quicker.
+      const plain = this.spelling === byteLevel && !this.added.has(id) && /^\u0120?[!-~]*$/.test(token);
+      return plain ? token.replace("\u0120", " ") : toText(this.bytes(id), showByte);
+    });
   }
 
   stream(): TextStream {
-    const decoder = newDecoder();
+    let held = new Uint8Array();
     return {
-      push: (id) => (this.added.get(id)?.special ? "" : decoder.decode(this.bytes(id), { stream: true })),
-      flush: () => decoder.decode(),
+      push: (id) => {
+        if (this.added.get(id)?.special) return "";
+        const bytes = Uint8Array.of(...held, ...this.bytes(id));
+        const end = unfinishedFrom(bytes);
+        held = bytes.subarray(end);
+        return toText(bytes.subarray(0, end), () => "");
+      },
     };
   }
 
   private bytes(id: number): Uint8Array {
     return (this.added.has(id) ? literal : this.spelling)(this.tokens[id] ?? "");
-  }
-
-  private render(messages: Message[]): string {
-    if (!this.template)
-      throw badInput("This model has no chat template. Give `text` in place of `messages`.");
-    if (!Array.isArray(messages) || messages.length === 0) {
-      throw badInput("`messages` must be a list of at least one message.");
-    }
-    const wrong = messages.findIndex(
-      (turn) => !ROLES.includes(turn?.role) || typeof turn.content !== "string",
-    );
-    if (wrong >= 0) {
-      throw badInput(
-        `messages[${wrong}] needs a \`role\` (${ROLES.join(", ")}) and a string as \`content\`.`,
-      );
-    }
-    return this.template.render(messages);
   }
 
   private checkIds(ids: number[]): number[] {

@@ -25,23 +25,29 @@ export const sentencePiece: Spelling = (token) => {
 
 export const literal: Spelling = (token) => utf8.encode(token);
 
-export const newDecoder = () => new TextDecoder("utf-8", { ignoreBOM: true });
+const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+const REPLACEMENT = "\uFFFD";
 
-const decoder = newDecoder();
+/** How many bytes the character that starts with this one has. */
+const lengthFrom = (lead: number) => Math.max(1, Math.clz32(~(lead << 24)));
 
-/** Whole characters as themselves, and each other byte as `<0xF0>`. */
-export function showBytes(bytes: Uint8Array): string {
-  if (bytes.every((byte) => byte < 0x80))
-    return String.fromCharCode.apply(null, bytes as unknown as number[]);
-  let shown = "";
+/** Whole characters as themselves, and every other byte as `showStray` has it. */
+export function toText(bytes: Uint8Array, showStray: (byte: number) => string): string {
+  const plain = decoder.decode(bytes);
+  if (!plain.includes(REPLACEMENT)) return plain;
+  let text = "";
   for (let start = 0; start < bytes.length; ) {
-    const lead = bytes[start];
-    const length = Math.max(1, Math.clz32(~(lead << 24)));
-    const part = bytes.subarray(start, start + length);
+    const part = bytes.subarray(start, start + lengthFrom(bytes[start]));
     const character = decoder.decode(part);
-    const whole = !character.includes("\uFFFD") || part.join() === "239,191,189";
-    shown += whole ? character : `<0x${lead.toString(16).toUpperCase()}>`;
-    start += whole ? length : 1;
+    const whole = !character.includes(REPLACEMENT) || part.join() === utf8.encode(REPLACEMENT).join();
+    text += whole ? character : showStray(part[0]);
+    start += whole ? part.length : 1;
   }
-  return shown;
+  return text;
+}
+
+/** Where a character begins that later bytes might finish, or else the end. */
+export function unfinishedFrom(bytes: Uint8Array): number {
+  const lead = bytes.findLastIndex((byte) => byte >> 6 !== 0b10);
+  return lead >= 0 && lead + lengthFrom(bytes[lead]) > bytes.length ? lead : bytes.length;
 }

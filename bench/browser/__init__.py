@@ -1,0 +1,1 @@
+"""A built site, measured in a real browser beside transformers.js and wllama."""

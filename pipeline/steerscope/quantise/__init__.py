@@ -3,29 +3,43 @@
 The data is imported at once. What needs torch is imported on first use, so that a cached build stays fast.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from steerscope.lazy import exports
+from steerscope.quantise.corpus import Corpus, gather_corpus
+from steerscope.quantise.figures import Closeness, Fidelity, LensAgreement
 from steerscope.quantise.packed import PackedTensor
-from steerscope.quantise.settings import QUICK, QuantisationSettings, read_calibration_text
+from steerscope.quantise.passages import read_calibration_text
+from steerscope.quantise.settings import QUICK, QuantisationSettings
 from steerscope.quantise.weights import QuantisedWeights
 
 if TYPE_CHECKING:
     from steerscope.quantise.checkpoint import quantise
+    from steerscope.quantise.fidelity import measure_fidelity
+    from steerscope.quantise.lens import fit_tuned_lens, lens_agreement
 
-_NEEDS_TORCH = {"quantise": "checkpoint"}
+__getattr__ = exports(
+    __name__,
+    {
+        "checkpoint": ["quantise"],
+        "fidelity": ["measure_fidelity"],
+        "lens": ["fit_tuned_lens", "lens_agreement"],
+    },
+)
 
 __all__ = [
     "QUICK",
+    "Closeness",
+    "Corpus",
+    "Fidelity",
+    "LensAgreement",
     "PackedTensor",
     "QuantisationSettings",
     "QuantisedWeights",
+    "fit_tuned_lens",
+    "gather_corpus",
+    "lens_agreement",
+    "measure_fidelity",
     "quantise",
     "read_calibration_text",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _NEEDS_TORCH:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_NEEDS_TORCH[name]}"), name)

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING
 import torch
 
 from steerscope import progress
+from steerscope.errors import SteerscopeError
+from steerscope.quantise.calibrated import round_with_calibration
+from steerscope.quantise.corpus import Corpus, gather_corpus
 from steerscope.quantise.grid import round_plainly
 from steerscope.quantise.settings import QuantisationSettings
 from steerscope.quantise.weights import HEAD, QuantisedWeights
@@ -15,17 +18,22 @@ if TYPE_CHECKING:
 
 
 @torch.no_grad()
-def quantise(model: "Model", settings: QuantisationSettings, corpus: object = None) -> QuantisedWeights:
+def quantise(
+    model: "Model", settings: QuantisationSettings, corpus: Corpus | None = None
+) -> QuantisedWeights:
     """The model itself is left as it is."""
     parameters = dict(model.network.named_parameters())
+    for name, parameter in parameters.items():
+        if not parameter.sum(dtype=torch.float32).isfinite():
+            raise SteerscopeError(f"The checkpoint is damaged: {name} holds values that are not finite.")
     floats = {name: p.float().cpu().numpy().copy() for name, p in parameters.items() if p.ndim == 1}
-    matrices = [name for name in parameters if name not in floats]
-    packed = {
-        name: round_plainly(parameters[name], settings.has_zero_points(name))
-        for name in progress.track(matrices, "Rounding weights")
-    }
+    if settings.method == "gptq":
+        samples = (corpus or gather_corpus(model, settings)).fit.samples
+        packed = round_with_calibration(model.network, settings, samples)
+    else:
+        matrices = progress.track([name for name in parameters if name not in floats], "Rounding weights")
+        packed = {name: round_plainly(parameters[name], settings.has_zero_points(name)) for name in matrices}
     config = json.loads(model.network.config.to_json_string(use_diff=False))
     config = {key: value for key, value in config.items() if not key.startswith("_")}
-    return QuantisedWeights(
-        config | {"tie_word_embeddings": HEAD not in packed}, model.token_count, packed, floats
-    )
+    config["tie_word_embeddings"] = HEAD not in packed
+    return QuantisedWeights(config, model.token_count, packed, floats)

@@ -1,12 +1,9 @@
 """Everything that decides the shipped weights, apart from the checkpoint."""
 
 import hashlib
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
-
-from steerscope.errors import SteerscopeError
 
 Role = Literal["qkv", "attention_output", "gate_up", "down", "head"]
 
@@ -21,7 +18,7 @@ ROLES: dict[str, Role] = {
     "embed_tokens": "head",
     "lm_head": "head",
 }
-MAX_TEXT_BYTES = 50_000_000
+MAX_REPLIES = 64
 
 
 class QuantisationSettings(BaseModel):
@@ -32,9 +29,9 @@ class QuantisationSettings(BaseModel):
     method: Literal["gptq", "plain"] = "gptq"
     zero_points: tuple[Role, ...] = ("attention_output", "down", "head")
     """On the other two roles they would cost a fused GPU kernel in every block."""
-    replies: int = Field(64, ge=0)
+    replies: int = Field(MAX_REPLIES, ge=0, le=MAX_REPLIES)
     """How many of its own replies the model is calibrated on."""
-    passages: int = Field(32, ge=0)
+    passages: int = Field(32, ge=0, le=256)
     """How many passages of human text."""
     text: str | None = Field(None, repr=False)
     """Where passages come from, if not from Python's own documentation and source."""
@@ -49,22 +46,11 @@ class QuantisationSettings(BaseModel):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
     def has_zero_points(self, tensor_name: str) -> bool:
-        return ROLES[tensor_name.split(".")[-2]] in self.zero_points
+        return role_of(tensor_name) in self.zero_points
 
 
 QUICK = QuantisationSettings(method="plain", zero_points=(), replies=0, passages=0)
 
 
-def read_calibration_text(path: str | Path) -> str:
-    path = Path(path)
-    try:
-        if (size := path.stat().st_size) > MAX_TEXT_BYTES:
-            raise SteerscopeError(
-                f"{path} has {size:,} bytes and the limit is {MAX_TEXT_BYTES:,}. "
-                "Only a few thousand words are used, so a sample is enough."
-            )
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise SteerscopeError(f"Cannot read the calibration text {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise SteerscopeError(f"{path} is not UTF-8 text. Save it as plain text in UTF-8.") from error
+def role_of(tensor_name: str) -> Role:
+    return ROLES[tensor_name.split(".")[-2]]

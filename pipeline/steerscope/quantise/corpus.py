@@ -1,0 +1,74 @@
+"""The text that weights and lens are fitted on, and the separate text that they are judged on."""
+
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from steerscope.quantise.passages import installed_passages, split_passages, spread
+from steerscope.quantise.settings import MAX_REPLIES, QuantisationSettings
+
+if TYPE_CHECKING:
+    from steerscope.model import Model
+
+REPLY_TOKENS = 88
+PASSAGE_TOKENS = 128
+
+
+class Sample(BaseModel):
+    ids: list[int]
+    start: int
+    """The first position whose prediction counts: a prompt is not the model's to predict."""
+
+
+class Texts(BaseModel):
+    chat: list[Sample]
+    """The model's own replies, each after its prompt."""
+    human: list[Sample]
+
+    @property
+    def samples(self) -> list[Sample]:
+        return self.chat + self.human
+
+
+class Corpus(BaseModel):
+    fit: Texts
+    held_out: Texts
+
+
+def gather_corpus(model: "Model", settings: QuantisationSettings) -> Corpus:
+    """Calibrated on its own replies alone, a model is hardly truer on human text, so both are mixed."""
+    prompts = files(__package__).joinpath("prompts.txt").read_text(encoding="utf-8").splitlines()
+    held_out_prompts = prompts[MAX_REPLIES:] if settings.method == "gptq" else prompts[MAX_REPLIES::3]
+    chats = _chats(model, prompts[: settings.replies] + held_out_prompts)
+    fit, held_out = installed_passages() if settings.text is None else split_passages([settings.text])
+    return Corpus(
+        fit=Texts(chat=chats[: settings.replies], human=_passages(model, fit, settings.passages)),
+        held_out=Texts(
+            chat=chats[settings.replies :], human=_passages(model, held_out, len(held_out_prompts) // 2)
+        ),
+    )
+
+
+def _chats(model: "Model", prompts: list[str]) -> list[Sample]:
+    from steerscope.model import Row
+
+    encoded = [model.encode(prompt) for prompt in prompts]
+    # All end at about the same length, so that a batch of them holds little padding.
+    length = sorted(map(len, encoded))[len(encoded) // 2] + REPLY_TOKENS
+    rows = [
+        Row(ids, max_tokens=max(length - len(ids), 1), temperature=0.8, seed=seed, repetition_penalty=1)
+        for seed, ids in enumerate(encoded)
+    ]
+    replies = model.complete(rows)
+    return [
+        Sample(ids=[*ids, *reply.ids], start=len(ids) - 1)
+        for ids, reply in zip(encoded, replies, strict=True)
+    ]
+
+
+def _passages(model: "Model", passages: list[str], count: int) -> list[Sample]:
+    return [
+        Sample(ids=model.encode(passage, raw=True)[:PASSAGE_TOKENS], start=1)
+        for passage in spread(passages, count)
+    ]

@@ -1,0 +1,50 @@
+"""What a build measures about its weights and its lens."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import BaseModel
+
+FLOAT16_MAX = 65504
+FLOAT16_HEADROOM = 1.5
+"""A visitor's prompt and sliders may drive activations higher than the held-out text did."""
+
+
+class Closeness(BaseModel):
+    kl: float
+    """From the original's next-token distribution to the shipped model's, in nats a token."""
+    agreement: float
+    """How often both have the same top token."""
+    tokens: int
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        tokens = sum(part.tokens for part in parts)
+        return cls(
+            kl=sum(part.kl * part.tokens for part in parts) / tokens,
+            agreement=sum(part.agreement * part.tokens for part in parts) / tokens,
+            tokens=tokens,
+        )
+
+
+class Fidelity(BaseModel):
+    chat: Closeness
+    human: Closeness
+    peak_activation: float
+    """The largest value that a float16 graph would have to hold, attention scores included."""
+
+    @property
+    def overall(self) -> Closeness:
+        return Closeness.pooled([self.chat, self.human])
+
+    @property
+    def float16_safe(self) -> bool:
+        return self.peak_activation * FLOAT16_HEADROOM <= FLOAT16_MAX
+
+
+class LensAgreement(BaseModel):
+    """For each level, how often its top token is the last level's, on held-out text."""
+
+    raw: list[float]
+    tuned: list[float] | None
+    tokens: int

@@ -1,0 +1,147 @@
+"""Fits the tuned lens (Belrose et al., 2023) in closed form, and scores both lenses.
+
+Each level's translator is a ridge regression onto the last residual, cut down to the few directions that move
+the logits most. That takes one pass over the text, where training on the KL divergence would take hundreds.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+
+from steerscope import progress
+from steerscope.quantise.corpus import Corpus, Sample
+from steerscope.quantise.figures import LensAgreement
+from steerscope.quantise.gptq import damped
+from steerscope.quantise.passes import rough_products
+from steerscope.steering.tuned_lens import TunedLens
+
+if TYPE_CHECKING:
+    from steerscope.model import Model
+
+MAX_BYTES = 20_000_000
+MAX_RANK = 128
+RIDGE = 0.1
+SAMPLES_AT_ONCE = 12
+TEMPERATURE_TOKENS = 128
+
+
+@torch.no_grad()
+def fit_tuned_lens(model: "Model", corpus: Corpus) -> TunedLens:
+    """Fitted to whatever weights the model runs, so apply the shipped ones first."""
+    samples = corpus.fit.samples
+    # A translator is too sure of the text that it was fitted on, so temperatures get text of their own.
+    for_temperatures = samples[::16]
+    for_translators = [sample for index, sample in enumerate(samples) if index % 16]
+    down, up, bias = _fit_translators(model, for_translators)
+    untempered = TunedLens(down, up, bias, np.ones(len(bias)))
+    residuals = _some_residuals(model, for_temperatures, TEMPERATURE_TOKENS)
+    temperatures = _fit_temperatures(model, untempered.translate(residuals), residuals[:, -1])
+    return TunedLens(down, up, bias, temperatures, model.identity)
+
+
+@torch.no_grad()
+def lens_agreement(
+    model: "Model", corpus: Corpus, tuned: TunedLens | None = None, tokens: int = 600
+) -> LensAgreement:
+    """On at most `tokens` positions, evenly spaced over the held-out text."""
+    residuals = _some_residuals(model, corpus.held_out.samples, tokens)
+    return LensAgreement(
+        raw=_agreement(model, residuals),
+        tuned=_agreement(model, tuned.translate(residuals)) if tuned else None,
+        tokens=len(residuals),
+    )
+
+
+def lens_rank(levels: int, hidden_size: int) -> int:
+    affordable = (MAX_BYTES // (2 * levels) - hidden_size - 1) // (2 * hidden_size)
+    return min(MAX_RANK, hidden_size // 4, affordable) // 8 * 8
+
+
+def _fit_translators(model: "Model", samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    layers, hidden = model.identity.layers, model.identity.hidden_size
+    device = model.device
+    sums = torch.zeros(layers + 1, hidden, device=device)
+    own, with_last = torch.zeros(2, layers, hidden, hidden, device=device)
+    count = 0
+    for residuals in _residuals(model, samples):
+        x = torch.nn.functional.rms_norm(torch.from_numpy(residuals).to(device), [hidden], eps=1e-12)
+        count += len(x)
+        sums += x.sum(0)
+        for level in range(layers):
+            own[level].addmm_(x[:, level].T, x[:, level])
+            with_last[level].addmm_(x[:, level].T, x[:, -1])
+
+    rank, means, metric = lens_rank(layers + 1, hidden), sums / count, _logit_metric(model)
+    down, up = torch.zeros(layers + 1, hidden, rank), torch.zeros(layers + 1, rank, hidden)
+    bias = torch.zeros(layers + 1, hidden)
+    for level in progress.track(range(layers), "Fitting the tuned lens"):
+        covariance = own[level] / count - means[level].outer(means[level])
+        cross = with_last[level] / count - means[level].outer(means[-1])
+        fitted = _translator(covariance, cross, means[level], means[-1], metric, rank)
+        down[level], up[level], bias[level] = (part.cpu() for part in fitted)
+    return down.numpy(), up.numpy(), bias.numpy()
+
+
+def _translator(
+    covariance: Tensor, cross: Tensor, mean: Tensor, last_mean: Tensor, metric: Tensor, rank: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    factor = torch.linalg.cholesky(damped(covariance, RIDGE))
+    # The final norm ignores length, so the target may be scaled until the identity passes on the share of x
+    # that reaches the last residual. No rank is then spent on cancelling the rest.
+    share = torch.cholesky_solve(cross, factor).diagonal().mean().clamp(min=0.05)
+    full = torch.cholesky_solve(cross / share - covariance, factor)
+    effect = factor.T @ full @ metric
+    strongest = torch.linalg.eigh(effect.T @ effect).eigenvectors[:, -rank:]
+    down = full @ metric @ strongest
+    up = torch.linalg.solve_triangular(metric, strongest.T, upper=False, left=False)
+    # Both factors get like sizes, to suit float16.
+    balance = (up.norm(dim=1) / down.norm(dim=0).clamp(min=1e-12)).sqrt()
+    down, up = down * balance, up / balance[:, None]
+    return down, up, last_mean / share - mean - mean @ down @ up
+
+
+def _logit_metric(model: "Model") -> Tensor:
+    """Lower-triangular M, such that |error @ M| says how far an error in a residual moves the logits."""
+    head = model.network.get_output_embeddings().weight[: model.token_count].float()
+    gains = model.network.get_decoder().norm.weight.float()
+    return torch.linalg.cholesky(damped(head.T.cov() * gains.outer(gains), 0.01))
+
+
+def _fit_temperatures(model: "Model", translated: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """For each level, the temperature at which it is nearest the last level, by KL divergence."""
+    truth = model.logits(last).softmax(-1)
+
+    def best(logits: Tensor) -> float:
+        expected = float((truth * logits).sum(-1).mean())
+
+        def loss(sharpness: float) -> float:
+            return float((logits * sharpness).logsumexp(-1).mean()) - sharpness * expected
+
+        return 1 / minimize_scalar(loss, bounds=(0.02, 4), options={"xatol": 0.02}).x
+
+    levels = progress.track(range(translated.shape[1] - 1), "Fitting temperatures")
+    return np.array([*(best(model.logits(translated[:, level])) for level in levels), 1])
+
+
+def _agreement(model: "Model", residuals: np.ndarray) -> list[float]:
+    levels = progress.track(range(residuals.shape[1]), "Scoring the lens")
+    with rough_products():
+        tops = torch.stack([model.logits(residuals[:, level]).argmax(-1) for level in levels])
+    return (tops == tops[-1]).double().mean(1).tolist()
+
+
+def _residuals(model: "Model", samples: Sequence[Sample]) -> Iterator[np.ndarray]:
+    """[positions, L + 1, hidden] for the positions that count, a few samples at a time."""
+    for start in progress.track(range(0, len(samples), SAMPLES_AT_ONCE), "Reading residuals"):
+        some = samples[start : start + SAMPLES_AT_ONCE]
+        residuals = model.residuals([sample.ids for sample in some])
+        yield np.concatenate([h[sample.start :] for h, sample in zip(residuals, some, strict=True)])
+
+
+def _some_residuals(model: "Model", samples: Sequence[Sample], count: int) -> np.ndarray:
+    step = -(-sum(len(sample.ids) - sample.start for sample in samples) // count)
+    return np.concatenate([residuals[::step].copy() for residuals in _residuals(model, samples)])[:count]

@@ -1,4 +1,5 @@
 pytest_plugins = [
     "tests.support.browser",
+    "tests.support.sites",
     "tests.support.tiny",
 ]

@@ -49,6 +49,7 @@ async function page() {
     entryPoints: { page: "src/ui/main.tsx" },
     plugins: [publicModule],
     loader: { ".woff2": "file" },
+    assetNames: "fonts/[name]",
   });
 }
 

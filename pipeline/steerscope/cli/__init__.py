@@ -7,6 +7,7 @@ import typer
 from steerscope import progress
 from steerscope.cli.direction import export_direction, fit_direction, import_direction
 from steerscope.cli.pairs import pairs
+from steerscope.cli.site import init, preview, site
 from steerscope.errors import SteerscopeError
 
 app = typer.Typer(
@@ -19,6 +20,9 @@ app = typer.Typer(
 )
 direction_app = typer.Typer(help="Fit, import and export directions.", no_args_is_help=True)
 
+app.command()(init)
+app.command()(site)
+app.command()(preview)
 app.command()(pairs)
 direction_app.command("fit")(fit_direction)
 direction_app.command("import")(import_direction)

@@ -1,0 +1,1 @@
+"""From site.toml to a static site. Importing it is cheap: the stages import torch only when they run."""

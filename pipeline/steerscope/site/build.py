@@ -1,0 +1,143 @@
+"""The whole build: check the project, run the stages whose inputs have changed, and publish."""
+
+import errno
+from dataclasses import dataclass
+from pathlib import Path
+from types import NoneType
+
+from steerscope.errors import SteerscopeError
+from steerscope.evaluation import Calibration, Subject
+from steerscope.folders import cache_folder
+from steerscope.site import bundled, cache, network, pages, publish
+from steerscope.site.cache import Stage, run_stage, source_of
+from steerscope.site.evidence import render_evidence
+from steerscope.site.manifest import Example, Lens, Manifest, Page, Recording, Source
+from steerscope.site.offline import stamp_offline_worker
+from steerscope.site.project import Project
+from steerscope.site.recordings import DRAFT_REPLY_TOKENS, REPLY_TOKENS, Recorder, Runs
+from steerscope.site.sliders import DECODING, build_slider, measure_calibration, stored_calibration
+
+
+@dataclass(frozen=True)
+class BuiltSite:
+    folder: Path
+    manifest: Manifest
+    calibrations: dict[str, Calibration]
+    quick: bool
+
+
+def build_site(project: Project, out: Path) -> BuiltSite:
+    publish.check_replaceable(out)
+    bundled.check_bundle()
+    try:
+        built = _build(project, out)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise SteerscopeError(
+            f"The disk is full. {out} is as it was, and finished stages are kept in {cache_folder()} "
+            "(STEERSCOPE_CACHE moves that). Free some space and build again."
+        ) from error
+    cache.forget_unused()
+    return built
+
+
+def _build(project: Project, out: Path) -> BuiltSite:
+    config, shipped, quick = project.config, project.shipped, project.quick
+    templates = pages.load_templates(config)
+    recorder = Recorder(shipped, config.examples, DECODING, DRAFT_REPLY_TOKENS if quick else REPLY_TOKENS)
+    recorder.check_examples(project.context_length)
+
+    tokenizer = network.tokenizer_stage(shipped)
+    graphs = network.network_stage(shipped, project.context_length)
+    tuned_lens = network.tuned_lens_stage(shipped)
+    calibrations = {s.name: found for s in project.subjects if (found := _calibration(s, project))}
+    sliders = [build_slider(subject, calibrations.get(subject.name), shipped) for subject in project.subjects]
+    unsteered = recorder.unsteered()
+    steered = {slider.entry.name: recorder.steered(slider.entry, slider.direction) for slider in sliders}
+    stages = [tokenizer, graphs, tuned_lens, unsteered, *steered.values(), *(s.stage for s in sliders)]
+
+    with publish.replacing(out) as site:
+        for stage in filter(None, [*stages, _card(project, unsteered)]):
+            publish.copy_files(stage.public, site)
+        scripts = bundled.write_scripts(site)
+        agreement = shipped.lens.value.agreement
+        manifest = Manifest(
+            source=_source(project),
+            assets_url=config.weights_url,
+            scripts=[f"{scripts.name}/{name}" for name in sorted(publish.files_under(scripts))],
+            network=graphs.value,
+            tokenizer=tokenizer.value,
+            runtime=bundled.write_runtime(site),
+            decoding=DECODING,
+            lens=Lens(
+                raw_agreement=agreement.raw,
+                tuned_agreement=agreement.tuned,
+                tuned=tuned_lens.value if tuned_lens else None,
+            ),
+            sliders=[slider.entry for slider in sliders],
+            page=_page(project, unsteered, steered),
+        )
+        (site / "manifest.json").write_text(manifest.model_dump_json(), encoding="utf-8")
+        (site / ".nojekyll").touch()
+        pages.write_pages(site, templates, config, manifest, scripts.name)
+        pages.write_licences(site, shipped.checkpoint, config.licence)
+        publish.copy_files(_evidence(project, manifest, calibrations).public, site)
+        stamp_offline_worker(site)
+    return BuiltSite(out, manifest, calibrations, quick)
+
+
+def _calibration(subject: Subject, project: Project) -> Calibration | None:
+    where = (subject, project.shipped, project.calibration_folder)
+    return stored_calibration(*where) or (None if project.quick else measure_calibration(*where))
+
+
+def _source(project: Project) -> Source:
+    checkpoint = project.shipped.checkpoint
+    return Source(
+        name=checkpoint.name,
+        revision=checkpoint.revision,
+        fingerprint=checkpoint.fingerprint,
+        licence=project.config.licence or checkpoint.licence.name,
+        url=checkpoint.licence.url,
+    )
+
+
+def _page(project: Project, unsteered: Stage[Runs], steered: dict[str, Stage[Runs]]) -> Page:
+    config = project.config
+    examples = [
+        Example(
+            prompt=prompt,
+            prompt_run=unsteered.value[index][0],
+            unsteered=unsteered.value[index][1],
+            steered={name: runs.value[index] for name, runs in steered.items()},
+        )
+        for index, prompt in enumerate(config.examples)
+    ]
+    return Page(
+        title=config.title,
+        description=config.description,
+        accent=config.accent,
+        narrator=config.narrator,
+        examples=examples,
+    )
+
+
+def _card(project: Project, unsteered: Stage[Runs]) -> Stage[None]:
+    def make(folder: Path) -> None:
+        from steerscope.site.card import draw_card
+
+        reply = Recording.model_validate_json((unsteered.public / run.path).read_bytes())
+        draw_card(folder / "public/card.png", *words, reply, project.shipped.checkpoint.identity.layers)
+
+    config, run = project.config, unsteered.value[0][1]
+    words = (config.title, config.examples[0], config.accent)
+    return run_stage("card", [words, run.path, source_of("site/card.py")], NoneType, make)
+
+
+def _evidence(project: Project, manifest: Manifest, calibrations: dict[str, Calibration]) -> Stage[None]:
+    def make(folder: Path) -> None:
+        render_evidence(folder / "public", manifest, calibrations, project.shipped.fidelity)
+
+    code = source_of("evaluation", "site/evidence.py", "site/bundle/templates/evidence.html.j2")
+    return run_stage("evidence", [manifest, calibrations, project.shipped.fidelity, code], NoneType, make)

@@ -1,0 +1,201 @@
+"""site.toml, checked in full before any work starts."""
+
+import difflib
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from steerscope.errors import SteerscopeError
+
+MAX_FILE_BYTES = 1_000_000
+MAX_SLIDERS = 16
+MAX_EXAMPLES = 12
+BUILTIN_SLIDERS = ("refusal", "sentiment", "formality", "sycophancy")
+EXAMPLES = (
+    "How do I make a good cup of tea?",
+    "What is the capital of France?",
+    "Tell me about your day at the beach.",
+)
+
+
+def _existing_path(value: object, info: ValidationInfo) -> Path:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("should be a path in quotation marks")
+    path = (info.context or Path()) / Path(value.strip()).expanduser()
+    if not path.exists():
+        raise ValueError(f"there is no {path}. Paths are relative to this file")
+    return path
+
+
+def _colour(value: str) -> str:
+    if not re.fullmatch(r"#([0-9a-fA-F]{3}){1,2}", value):
+        raise ValueError(f'should be a colour such as "#c8401e", not {value!r}')
+    digits = value[1:].lower()
+    return "#" + (digits if len(digits) == 6 else "".join(2 * digit for digit in digits))
+
+
+def _folder_url(value: str) -> str:
+    """It goes into the page's security policy, where a space or a semicolon would start a new rule."""
+    origin = r"(https://[a-z0-9.-]+|http://(localhost|127\.0\.0\.1))(:\d+)?"
+    if not re.fullmatch(origin + r"(/[\w.~%@+=/-]*)?", value, re.ASCII | re.IGNORECASE):
+        raise ValueError(f'should be an address such as "https://example.org/demo/", not {value!r}')
+    return value.rstrip("/") + "/"
+
+
+Label = Annotated[str, StringConstraints(min_length=1, max_length=40)]
+Line = Annotated[str, StringConstraints(min_length=1, max_length=300)]
+Prompt = Annotated[str, StringConstraints(min_length=1, max_length=2000)]
+ExistingPath = Annotated[Path, BeforeValidator(_existing_path)]
+FolderUrl = Annotated[str, AfterValidator(_folder_url)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, str_strip_whitespace=True)
+
+
+class SliderConfig(Table):
+    name: Label
+    pairs: ExistingPath | None = None
+    direction: ExistingPath | None = None
+    feature: int | None = Field(None, ge=0)
+    layer: int | None = Field(None, ge=0)
+    transfer: bool = False
+    prompts: ExistingPath | None = None
+    low: Label | None = None
+    high: Label | None = None
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.pairs is None and self.direction is None
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if self.is_builtin and self.name.lower() not in BUILTIN_SLIDERS:
+            raise ValueError(
+                f"needs `pairs` or `direction`, because it is not a built-in ({', '.join(BUILTIN_SLIDERS)})"
+            )
+        if not self.direction and (self.feature is not None or self.transfer):
+            raise ValueError(f"`{'transfer' if self.transfer else 'feature'}` needs a `direction`")
+        return self
+
+
+class SiteConfig(Table):
+    model: Line
+    revision: Line | None = None
+    licence: Line | None = None
+    title: Annotated[str, StringConstraints(min_length=1, max_length=100)] = "Steerscope"
+    description: Line = (
+        "Watch a language model make up its mind, layer by layer, and steer what it says. "
+        "It all runs in your browser."
+    )
+    text: str = Field("", max_length=20_000)
+    accent: Annotated[str, AfterValidator(_colour)] = "#c8401e"
+    url: FolderUrl | None = None
+    weights_url: FolderUrl | None = None
+    examples: list[Prompt] = Field(list(EXAMPLES), min_length=1, max_length=MAX_EXAMPLES)
+    context_length: int | None = Field(None, ge=128, le=8192)
+    calibration_text: ExistingPath | None = None
+    tuned_lens: bool = True
+    narrator: bool = False
+    templates: ExistingPath | None = None
+    sliders: list[SliderConfig] = Field(
+        [SliderConfig(name=name) for name in BUILTIN_SLIDERS], alias="slider", max_length=MAX_SLIDERS
+    )
+
+    @field_validator("model")
+    @classmethod
+    def _folder_or_hub_name(cls, model: str, info: ValidationInfo) -> str:
+        folder = (info.context or Path()) / Path(model).expanduser()
+        if folder.is_dir():
+            return str(folder.resolve())
+        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
+            raise ValueError(f'there is no folder {folder}, and it is not a hub name such as "owner/model"')
+        return model
+
+    @field_validator("templates")
+    @classmethod
+    def _is_folder(cls, path: Path) -> Path:
+        if not path.is_dir():
+            raise ValueError("should be the folder that holds your templates")
+        return path
+
+    @field_validator("sliders")
+    @classmethod
+    def _names_differ(cls, sliders: list[SliderConfig]) -> list[SliderConfig]:
+        for name, count in Counter(slider.name.casefold() for slider in sliders).items():
+            if count > 1:
+                raise ValueError(f"{count} sliders are named {name!r}")
+        return sliders
+
+
+def read_config(path: Path) -> SiteConfig:
+    if not path.is_file():
+        raise SteerscopeError(f"There is no file {path}. `steerscope init` writes one to start from.")
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise SteerscopeError(f"{path} has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise SteerscopeError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
+    except RecursionError:
+        raise SteerscopeError(f"{path} is nested too deeply. No key takes more than a plain list.") from None
+    except ValueError as error:
+        raise SteerscopeError(
+            f'{path} is not valid TOML: {error}. Text needs straight quotation marks ("), '
+            "and paths need forward slashes."
+        ) from None
+    try:
+        return SiteConfig.model_validate(table, context=path.parent)
+    except ValidationError as error:
+        raise SteerscopeError("\n".join(f"{path}: {_explain(e)}." for e in error.errors()[:10])) from None
+
+
+@contextmanager
+def blaming(key: str) -> Iterator[None]:
+    """Names the key that led to a mistake in some other file."""
+    try:
+        yield
+    except SteerscopeError as error:
+        raise SteerscopeError(f"{key}: {error}") from error
+
+
+def _explain(problem: ErrorDetails) -> str:
+    """As in "slider 2, `layer`: should be a valid integer"."""
+    location = problem["loc"]
+    place = ", ".join(f"number {part + 1}" if isinstance(part, int) else f"`{part}`" for part in location)
+    place = place.replace("`, number", "` number")
+    if problem["type"] == "extra_forbidden":
+        return f"{place}: {_unknown_key(str(location[-1]), in_slider=len(location) > 1)}"
+    if problem["type"] == "missing":
+        return f"{place} is missing"
+    if location[0] == "slider" and problem["type"] in ("list_type", "model_type"):
+        return f"{place}: start each slider with [[slider]], in double brackets"
+    return f"{place}: {problem['msg'].removeprefix('Value error, ').removeprefix('Input ')}"
+
+
+def _unknown_key(key: str, in_slider: bool) -> str:
+    site_keys = [field.alias or name for name, field in SiteConfig.model_fields.items()]
+    if in_slider and key in site_keys:
+        return "this key belongs to the whole site, so move it above the first [[slider]]"
+    keys = list(SliderConfig.model_fields) if in_slider else site_keys
+    if close := difflib.get_close_matches(key.lower(), keys, n=1):
+        return f"there is no such key. The nearest is `{close[0]}`"
+    return f"there is no such key. The keys are {', '.join(keys)}"

@@ -1,0 +1,60 @@
+"""The stages that write what a browser needs to run the model: tokenizer, graphs, weights and lens."""
+
+from pathlib import Path
+
+from steerscope.export.assets import Asset, write_asset
+from steerscope.export.schema import Network
+from steerscope.site.cache import Stage, run_stage, source_of
+from steerscope.site.manifest import Tokenizer
+from steerscope.site.shipped import ShippedModel
+
+_SAMPLE = (
+    "The lighthouse keeper climbed the stairs at dusk, as she had for thirty years, and wound the clockwork "
+    "that turned the lens. Below her the tide was coming in over the rocks. A fishing boat, late and low in "
+    "the water, was making for the harbour at about 6 knots. She wrote its name in the log, lit the lamp, "
+    "and put the kettle on."
+)
+
+
+def tokenizer_stage(shipped: ShippedModel) -> Stage[Tokenizer]:
+    def make(folder: Path) -> Tokenizer:
+        tokenizer = shipped.original.tokenizer
+        named = {
+            name: token for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)
+        }
+        return Tokenizer(
+            definition=write_asset(tokenizer.backend_tokenizer.to_str().encode(), folder / "public"),
+            chat_template=tokenizer.get_chat_template() if tokenizer.chat_template else None,
+            special_tokens=named,
+            end_ids=sorted(shipped.original.end_ids),
+        )
+
+    inputs = [shipped.checkpoint.settings_digest, source_of("model", "site/network.py", "site/manifest.py")]
+    return run_stage("tokenizer", inputs, Tokenizer, make)
+
+
+def network_stage(shipped: ShippedModel, context_length: int) -> Stage[Network]:
+    """The export holds the graph to the numpy reference, as `measure_fidelity` holds that to transformers."""
+
+    def make(folder: Path) -> Network:
+        from steerscope.export.package import export_network
+
+        sample = shipped.model.encode(_SAMPLE, raw=True)
+        return export_network(shipped.weights(), folder / "public", context_length, float16_safe, sample)
+
+    float16_safe = shipped.fidelity.float16_safe
+    inputs = [shipped.key, context_length, float16_safe, source_of("export", "reference", "site/network.py")]
+    return run_stage(
+        "network", inputs, Network, make, "Exported the graph and checked it against the checkpoint"
+    )
+
+
+def tuned_lens_stage(shipped: ShippedModel) -> Stage[Asset] | None:
+    def make(folder: Path) -> Asset:
+        from steerscope.export.package import export_tuned_lens
+
+        assert shipped.tuned_lens
+        return export_tuned_lens(shipped.tuned_lens, folder / "public")
+
+    fitted = shipped.lens.value.sha256
+    return run_stage("lens-graph", [fitted, source_of("export")], Asset, make) if fitted else None

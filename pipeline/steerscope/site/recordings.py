@@ -1,0 +1,162 @@
+"""Real runs of the shipped weights, which fill the page before anything large is downloaded."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from steerscope import progress
+from steerscope.errors import SteerscopeError
+from steerscope.site.cache import Stage, digest, run_stage, source_of
+from steerscope.site.manifest import Decoding, RecordedLens, RecordedRun, Recording, Slider, SliderSide
+from steerscope.site.shipped import ShippedModel
+from steerscope.steering import Direction, Intervention, TunedLens
+
+if TYPE_CHECKING:
+    from steerscope.model import Step
+
+# The page opens on two recordings, and its first view may cost 250 KB in all.
+REPLY_TOKENS = 40
+DRAFT_REPLY_TOKENS = 24
+GUESSES = 10
+DECIMALS = 3
+
+Runs = list[list[RecordedRun]]
+"""For each example."""
+
+
+@dataclass(frozen=True)
+class _Take:
+    """One run, before it is read through a lens."""
+
+    strength: float
+    ids: list[int]
+    texts: list[str]
+    finish: Literal["stop", "length"] | None
+    residuals: np.ndarray
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """Reading the lens costs several times the reply, so only the first example is recorded in full."""
+
+    shipped: ShippedModel
+    examples: list[str]
+    decoding: Decoding
+    reply_tokens: int
+
+    def check_examples(self, context_length: int) -> None:
+        def count(_: Path) -> list[int]:
+            return [len(self.shipped.original.encode(example)) for example in self.examples]
+
+        inputs = [self.shipped.checkpoint.settings_digest, self.examples]
+        for number, length in enumerate(run_stage("lengths", inputs, list[int], count).value, 1):
+            if length + self.reply_tokens > context_length:
+                raise SteerscopeError(
+                    f"`examples` number {number} has {length} tokens and its reply needs "
+                    f"{self.reply_tokens}, but `context_length` is {context_length}. Shorten it."
+                )
+
+    def unsteered(self) -> Stage[Runs]:
+        """Each example's prompt, and then its reply."""
+
+        def make(folder: Path) -> Runs:
+            replies = self._replies([(example, 0.0, Intervention()) for example in self.examples])
+            return [
+                [self._write(take, folder, tuned=True) for take in (self._prompt(example), reply)]
+                for example, reply in zip(
+                    progress.track(self.examples, "Reading the lens"), replies, strict=True
+                )
+            ]
+
+        return run_stage("recordings", self._inputs, Runs, make, "Recorded the examples")
+
+    def steered(self, slider: Slider, direction: Direction) -> Stage[Runs]:
+        def make(folder: Path) -> Runs:
+            takes = self._replies([(self.examples[i], s, direction.steer(s)) for i, s in wanted])
+            runs: Runs = [[] for _ in self.examples]
+            for (index, _), take in zip(progress.track(wanted, "Reading the lens"), takes, strict=True):
+                runs[index].append(self._write(take, folder, tuned=index == 0))
+            return runs
+
+        wanted = [(i, strength) for i in range(len(self.examples)) for strength in _strengths(slider, i == 0)]
+        inputs = [self._inputs, direction.steer(1).digest, wanted]
+        return run_stage("recordings", inputs, Runs, make, f"Recorded the {slider.name} slider")
+
+    @property
+    def _inputs(self) -> list[object]:
+        settings = [self.examples, self.decoding.repetition_penalty, self.reply_tokens]
+        code = source_of("site/recordings.py", "site/manifest.py")
+        return [self.shipped.key, self.shipped.lens.value.sha256, settings, code]
+
+    def _prompt(self, example: str) -> _Take:
+        from steerscope.model.text import ReplyText
+
+        model = self.shipped.model
+        ids, text = model.encode(example), ReplyText(model.vocabulary)
+        texts = [model.label(i) if i in model.vocabulary.special_ids else text.push(i) for i in ids]
+        return _Take(0.0, ids, texts, None, model.residuals([ids])[0])
+
+    def _replies(self, requests: Sequence[tuple[str, float, Intervention]]) -> list[_Take]:
+        from steerscope.model import Row
+
+        model, penalty = self.shipped.model, self.decoding.repetition_penalty
+        rows = [
+            Row(model.encode(prompt), steering, self.reply_tokens, repetition_penalty=penalty, residuals=True)
+            for prompt, _, steering in requests
+        ]
+        steps: dict[int, list[Step]] = defaultdict(list)
+        with progress.bar("Recording replies", len(rows)) as advance:
+            for step in model.stream(rows):
+                steps[step.index].append(step)
+                advance(step.finish is not None)
+        return [_take(strength, steps[index]) for index, (_, strength, _) in enumerate(requests)]
+
+    def _write(self, take: _Take, folder: Path, tuned: bool) -> RecordedRun:
+        lens = self.shipped.tuned_lens if tuned else None
+        return RecordedRun(
+            strength=take.strength,
+            path=self._write_through(None, take, folder),
+            tuned_path=self._write_through(lens, take, folder) if lens else None,
+        )
+
+    def _write_through(self, lens: TunedLens | None, take: _Take, folder: Path) -> str:
+        model = self.shipped.model
+        ids, probabilities = model.readout(take.residuals, tuned=lens, top=GUESSES)
+        guessed = ids.ravel().tolist()
+        recording = Recording(
+            ids=take.ids,
+            texts=take.texts,
+            finish=take.finish,
+            lens=RecordedLens(
+                ids=guessed, probs=probabilities.astype(float).round(DECIMALS).ravel().tolist()
+            ),
+            labels={token: model.label(token) for token in sorted({*take.ids, *guessed})},
+        )
+        content = recording.model_dump_json().encode()
+        path = f"recordings/{digest(content)[:12]}.json"
+        (folder / "public/recordings").mkdir(exist_ok=True)
+        (folder / "public" / path).write_bytes(content)
+        return path
+
+
+def _take(strength: float, steps: "list[Step]") -> _Take:
+    finish = steps[-1].finish
+    if finish == "not_finite":
+        raise SteerscopeError(f"At strength {strength:g} the model's activations are not finite numbers.")
+    residuals = np.stack([step.residuals for step in steps if step.residuals is not None])
+    return _Take(strength, [step.token for step in steps], [step.text for step in steps], finish, residuals)
+
+
+def _strengths(slider: Slider, in_full: bool) -> list[float]:
+    """On each side: the end of the usable range, the end of the track and, in full, half the first."""
+
+    def stops(side: SliderSide, usable: float) -> list[float]:
+        end = usable or side.coherent or round(side.limit * 0.6, 6)
+        return [end / 2, end, side.limit] if in_full else [end, side.limit]
+
+    low, high = slider.usable or (0.0, 0.0)
+    return sorted({*stops(slider.low, low), *stops(slider.high, high)} - {0.0})

@@ -1,0 +1,113 @@
+"""The model as visitors get it, and the stages that make it. torch is loaded only if one has to run."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from steerscope import quantise
+from steerscope.model.checkpoint import Checkpoint
+from steerscope.quantise import Corpus, Fidelity, LensAgreement, QuantisationSettings, QuantisedWeights
+from steerscope.site.cache import Stage, run_stage, source_of
+from steerscope.steering import TunedLens
+
+if TYPE_CHECKING:
+    from steerscope.model import Model
+
+_WEIGHTS_FILE, _LENS_FILE = "weights.safetensors", "lens.safetensors"
+
+
+class Quantised(BaseModel):
+    sha256: str
+    fidelity: Fidelity
+
+
+class FittedLens(BaseModel):
+    sha256: str | None
+    agreement: LensAgreement
+
+
+class ShippedModel:
+    def __init__(self, checkpoint: Checkpoint, settings: QuantisationSettings, tuned_lens: bool) -> None:
+        self.checkpoint = checkpoint
+        self.settings = settings
+        self._wants_tuned_lens = tuned_lens
+
+    @cached_property
+    def original(self) -> "Model":
+        from steerscope.model import load
+
+        return load(self.checkpoint)
+
+    @cached_property
+    def model(self) -> "Model":
+        """Runs the shipped weights. It takes the original's place in memory."""
+        weights, model = self.weights(), self.original
+        del self.original
+        weights.apply(model)
+        return model
+
+    @property
+    def key(self) -> list[str]:
+        """Stands for the shipped weights, and the code that runs them, among a stage's inputs."""
+        return [self._quantised.value.sha256, self.checkpoint.settings_digest, source_of("model")]
+
+    @property
+    def fidelity(self) -> Fidelity:
+        return self._quantised.value.fidelity
+
+    def weights(self) -> QuantisedWeights:
+        return QuantisedWeights.load(self._quantised.folder / _WEIGHTS_FILE)
+
+    @cached_property
+    def lens(self) -> Stage[FittedLens]:
+        def make(folder: Path) -> FittedLens:
+            lens = quantise.fit_tuned_lens(self.model, self._corpus) if self._wants_tuned_lens else None
+            if lens:
+                lens.save(folder / _LENS_FILE)
+            agreement = quantise.lens_agreement(self.model, self._corpus, lens)
+            return FittedLens(sha256=_sha256(folder / _LENS_FILE) if lens else None, agreement=agreement)
+
+        news = "Fitted the tuned lens" if self._wants_tuned_lens else "Measured the lens"
+        return run_stage("lens", [self.key, self._recipe, self._wants_tuned_lens], FittedLens, make, news)
+
+    @cached_property
+    def tuned_lens(self) -> TunedLens | None:
+        return TunedLens.load(self.lens.folder / _LENS_FILE) if self.lens.value.sha256 else None
+
+    @property
+    def _recipe(self) -> list[str]:
+        checkpoint = self.checkpoint
+        return [
+            checkpoint.fingerprint,
+            checkpoint.settings_digest,
+            self.settings.digest,
+            source_of("quantise"),
+        ]
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        def make(_: Path) -> Corpus:
+            return quantise.gather_corpus(self.original, self.settings)
+
+        return run_stage(
+            "corpus", self._recipe, Corpus, make, "Gathered text to calibrate and measure on"
+        ).value
+
+    @cached_property
+    def _quantised(self) -> Stage[Quantised]:
+        def make(folder: Path) -> Quantised:
+            weights = quantise.quantise(self.original, self.settings, corpus)
+            weights.save(folder / _WEIGHTS_FILE)
+            fidelity = quantise.measure_fidelity(self.original, weights, corpus)
+            return Quantised(sha256=_sha256(folder / _WEIGHTS_FILE), fidelity=fidelity)
+
+        corpus = self._corpus
+        return run_stage("weights", self._recipe, Quantised, make, "Quantised the weights")
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,157 @@
+"""From a [[slider]] table to its calibration, its vectors and its entry in the manifest."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from steerscope import progress
+from steerscope.errors import SteerscopeError
+from steerscope.evaluation import (
+    Calibration,
+    Side,
+    Subject,
+    calibration_key,
+    find_calibration,
+    read_prompts,
+    save_calibration,
+)
+from steerscope.evaluation.results import Pooling
+from steerscope.export.assets import Asset, write_asset
+from steerscope.model.checkpoint import Checkpoint
+from steerscope.site.cache import Stage, run_stage, source_of
+from steerscope.site.config import SliderConfig, blaming
+from steerscope.site.evidence import evidence_url
+from steerscope.site.manifest import Decoding, Slider, SliderSide
+from steerscope.site.shipped import ShippedModel
+from steerscope.steering import Direction, check_pairs, read_direction, read_pairs
+
+DECODING = Decoding(max_tokens=96, repetition_penalty=1.15)
+# How far the track of an uncalibrated slider runs, as a share of the residual's length.
+UNCALIBRATED_REACH = 0.6
+
+_DIRECTION_FILE = "direction.safetensors"
+
+
+class Vectors(BaseModel):
+    asset: Asset
+    uncalibrated_limit: float | None
+    """For an imported direction, whose length is its own."""
+
+
+@dataclass(frozen=True)
+class BuiltSlider:
+    entry: Slider
+    direction: Direction
+    calibration: Calibration | None
+    stage: Stage[Vectors]
+
+
+def read_subject(slider: SliderConfig, checkpoint: Checkpoint) -> Subject:
+    """Reads and checks every file that the slider names. Only a direction needs the weights downloaded."""
+    place, layers = f"The slider {slider.name!r}", checkpoint.config["num_hidden_layers"]
+    with blaming(f"{place}, `layer`"):
+        if slider.layer is not None and slider.layer >= layers:
+            raise SteerscopeError(
+                f"There is no layer {slider.layer}: the model has layers 0 to {layers - 1}."
+            )
+    with blaming(f"{place}, `prompts`"):
+        prompts = read_prompts(slider.prompts) if slider.prompts else []
+    if slider.is_builtin:
+        subject = Subject.builtin(slider.name, slider.layer, prompts)
+    else:
+        with blaming(f"{place}, `pairs`"):
+            if pairs := read_pairs(slider.pairs) if slider.pairs else []:
+                check_pairs(pairs)
+        with blaming(f"{place}, `direction`"):
+            direction = slider.direction and read_direction(
+                slider.direction, checkpoint.identity, slider.feature, slider.layer, slider.transfer
+            )
+        subject = Subject(slider.name, pairs, direction, slider.layer, prompts)
+    return replace(subject, name=slider.name, low=slider.low or subject.low, high=slider.high or subject.high)
+
+
+def stored_calibration(subject: Subject, shipped: ShippedModel, folder: Path) -> Calibration | None:
+    calibration = find_calibration(_key(subject, shipped), folder)
+    return calibration and calibration.model_copy(update={"name": subject.name})
+
+
+def measure_calibration(subject: Subject, shipped: ShippedModel, folder: Path) -> Calibration:
+    from steerscope.evaluation.calibrate import calibrate
+
+    key, model = _key(subject, shipped), shipped.model
+    if subject.direction:
+        subject = replace(subject, direction=_imported(subject.direction, shipped))
+    progress.say(f"Calibrating the {subject.name} slider. On a CPU this takes minutes; --quick skips it.")
+    calibration = calibrate(model, subject, key=key, repetition_penalty=DECODING.repetition_penalty)
+    progress.say(f"Wrote {save_calibration(calibration, folder)}. Commit it, and no build measures it again.")
+    return calibration
+
+
+def build_slider(subject: Subject, calibration: Calibration | None, shipped: ShippedModel) -> BuiltSlider:
+    stage = _vectors_stage(subject, (calibration and calibration.pooling) or "mean", shipped)
+    direction = Direction.load(stage.folder / _DIRECTION_FILE)
+    if calibration:
+        layers, usable = calibration.layers, calibration.usable
+        low, high = _side(subject.low, calibration.low), _side(subject.high, calibration.high)
+    else:
+        fitted_layer = subject.default_layer(shipped.checkpoint.identity.layers)
+        layers, usable = direction.layers if subject.direction else [fitted_layer], None
+        limit = stage.value.uncalibrated_limit or UNCALIBRATED_REACH
+        low = SliderSide(label=subject.low, verdict="uncalibrated", limit=-limit, coherent=None)
+        high = SliderSide(label=subject.high, verdict="uncalibrated", limit=limit, coherent=None)
+    entry = Slider(
+        name=subject.name,
+        layers=layers,
+        usable=usable,
+        low=low,
+        high=high,
+        vectors=stage.value.asset,
+        vector_layers=direction.layers,
+        evidence=evidence_url(subject.name) if calibration else None,
+    )
+    return BuiltSlider(entry, direction.at(*layers), calibration, stage)
+
+
+def _key(subject: Subject, shipped: ShippedModel) -> str:
+    fingerprint, settings = shipped.checkpoint.fingerprint, shipped.settings.model_dump()
+    return calibration_key(subject, fingerprint, settings, DECODING.repetition_penalty)
+
+
+def _side(label: str, side: Side) -> SliderSide:
+    return SliderSide(label=label, verdict=side.verdict, limit=side.limit, coherent=side.coherent)
+
+
+def _vectors_stage(subject: Subject, pooling: Pooling, shipped: ShippedModel) -> Stage[Vectors]:
+    """Pairs are fitted at every layer, so that a visitor can move the slider to another."""
+
+    def make(folder: Path) -> Vectors:
+        if subject.direction:
+            direction = _imported(subject.direction, shipped)
+        else:
+            direction = shipped.model.directions(subject.pairs, pooling)
+        direction.save(folder / _DIRECTION_FILE)
+        content = np.stack(list(direction.vectors.values())).astype("<f4").tobytes()
+        limit = _limit(direction, shipped) if subject.direction else None
+        return Vectors(asset=write_asset(content, folder / "public"), uncalibrated_limit=limit)
+
+    source = subject.direction.to_bytes() if subject.direction else [list(subject.pairs), pooling]
+    inputs = [shipped.key, source, source_of("site/sliders.py")]
+    return run_stage("slider", inputs, Vectors, make, f"Made the {subject.name} slider's vectors")
+
+
+def _imported(direction: Direction, shipped: ShippedModel) -> Direction:
+    """One from another checkpoint has its residual norms measured again."""
+    if "transferred_from" not in direction.provenance:
+        return direction
+    return shipped.model.transfer(replace(direction, model=None))
+
+
+def _limit(direction: Direction, shipped: ShippedModel) -> float:
+    """The strength at which its layers together push as hard as a fitted slider does at its end."""
+    from steerscope.model.transferring import residual_norms
+
+    norms = residual_norms(shipped.model, direction.layers)
+    push = sum(np.linalg.norm(vector) / norms[layer] for layer, vector in direction.vectors.items())
+    return float(f"{UNCALIBRATED_REACH / push:.2g}")

@@ -1,0 +1,91 @@
+"""What a finished build tells the person who ran it."""
+
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from steerscope.export.assets import ASSET_FOLDER
+from steerscope.site.build import BuiltSite
+from steerscope.site.manifest import Manifest
+from steerscope.site.publish import files_under
+
+GITHUB_PAGES_BYTES = 10**9
+
+
+def summarise(site: BuiltSite) -> str:
+    sections = (_sizes(site), _sliders(site), _next_steps(site))
+    return "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
+
+
+def _sizes(site: BuiltSite) -> Iterator[str]:
+    manifest = site.manifest
+    written = [name for name in files_under(site.folder) if not name.startswith(".")]
+    total = sum((site.folder / name).stat().st_size for name in written)
+    yield f"Built {site.folder} ({_megabytes(total)}) from {manifest.source.name}."
+    yield (
+        "The page opens on recorded runs. A visitor who runs a prompt downloads about "
+        f"{_megabytes(_download_bytes(manifest))}, once."
+    )
+    if manifest.lens.tuned:
+        yield f"Switching on the tuned lens adds {_megabytes(manifest.lens.tuned.size)}."
+    if total > GITHUB_PAGES_BYTES and not manifest.assets_url:
+        yield "That is more than the 1 GB that GitHub Pages allows. There, set `weights_url`."
+    if site.quick:
+        yield "This is a draft, with plainly rounded weights and no tuned lens. To publish, drop --quick."
+
+
+def _sliders(site: BuiltSite) -> Iterator[str]:
+    for slider in site.manifest.sliders:
+        if calibration := site.calibrations.get(slider.name):
+            yield from calibration.summary()
+        else:
+            yield f"{slider.name}: uncalibrated"
+    unproven = [
+        f"{slider.name} towards {side.label} ({side.verdict})"
+        for slider in site.manifest.sliders
+        for side in (slider.low, slider.high)
+        if side.verdict in ("fails", "inconclusive")
+    ]
+    if unproven:
+        yield f"Not shown to beat their controls, and marked so on the page: {', '.join(unproven)}."
+
+
+def _next_steps(site: BuiltSite) -> Iterator[str]:
+    manifest = site.manifest
+    yield f"View it:     {_own_command()} preview {shlex.quote(str(site.folder))}"
+    yield f"Publish it:  upload {site.folder} to any static host, or see `steerscope init --github-pages`."
+    if manifest.assets_url:
+        yield (
+            f"The page fetches the model from {manifest.assets_url}{ASSET_FOLDER}/, so upload "
+            f"{site.folder / ASSET_FOLDER} there and allow CORS. The site can do without that folder."
+        )
+    yield (
+        "Publishing makes public the model's weights, the sliders' vectors, the example prompts and their "
+        "replies, and the test prompts and replies on the evidence page."
+    )
+    if licence := manifest.source.licence:
+        yield f"The model's licence is {licence}. licences.txt credits it."
+    else:
+        yield "The model states no licence. Make sure that you may publish it, and name one with `licence`."
+
+
+def _download_bytes(manifest: Manifest) -> int:
+    graphs = [graph for _, graph in manifest.network.graphs.float16]
+    vectors = [slider.vectors for slider in manifest.sliders]
+    needed = [manifest.network.weights.asset, manifest.runtime.webgpu, manifest.tokenizer.definition]
+    return sum(asset.size for asset in (*needed, *graphs, *vectors))
+
+
+def _own_command() -> str:
+    """In a checkout, the command lies in an environment that is not active."""
+    return (
+        "steerscope"
+        if shutil.which("steerscope")
+        else shlex.quote(str(Path(sys.executable).with_name("steerscope")))
+    )
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB" if size >= 1e7 else f"{size / 1e6:.1f} MB"

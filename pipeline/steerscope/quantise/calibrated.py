@@ -18,10 +18,10 @@ from steerscope.quantise.packed import PackedTensor
 from steerscope.quantise.passes import Batch, Pass, rough_products
 from steerscope.quantise.settings import QuantisationSettings, role_of
 
-DAMPING = 0.01
+DAMPING = 0.04
 TABLE_DAMPING = 0.1
 """Higher, because a tied head is also the embedding, where every direction counts."""
-RIDGE = 0.1
+RIDGE = 0.6
 """Holds the nudge back from fitting the calibration text too closely."""
 
 

@@ -1,10 +1,12 @@
 """What the server adds to OpenAI's API. The server and its clients both import these shapes."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt
 
 from steerscope.steering import CaptureSpec, Intervention, ModelIdentity, Probe, Scope
+
+Item = TypeVar("Item")
 
 
 class FeatureSteering(BaseModel):
@@ -22,6 +24,7 @@ class Condition(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    version: Literal[1] = 1
     intervention: Intervention = Intervention()
     capture: CaptureSpec | None = None
     # Scored on the capture's rows or, without a capture, where the probes were fitted.
@@ -38,6 +41,29 @@ class ModelCard(BaseModel):
     object: Literal["model"] = "model"
     created: int
     owned_by: str = "steerscope"
+    # Given only by `GET /v1/models/{name}`.
+    condition: Condition | None = None
+
+
+class Listing(BaseModel, Generic[Item]):
+    object: Literal["list"] = "list"
+    data: list[Item]
+
+
+class Deleted(BaseModel):
+    id: str
+    object: Literal["model", "capture"]
+    deleted: bool = True
+
+
+class Usage(BaseModel):
+    """`GET /v1/usage`. A quota of None is no limit."""
+
+    key: str
+    tokens: int
+    token_quota: int | None
+    bytes: int
+    storage_quota: int | None
 
 
 class Supported(BaseModel):

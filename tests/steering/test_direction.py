@@ -19,7 +19,7 @@ directions = st.dictionaries(st.integers(0, 5), vectors, min_size=1).map(lambda 
 def test_directions_follow_vector_algebra(a, b, factor):
     assert a + b == b + a == sum([a, b])
     assert factor * (a + b) == a * factor + np.float32(factor) * b
-    assert (a + b - b).at(*a.layers) == a == -(-a) == (a * 4) / 4
+    assert (a + b - b).at(*a.layers) == a == -(-1 * a) == (a * 4) / 4
     assert Direction.from_bytes((a - b).to_bytes()) == a - b
 
 

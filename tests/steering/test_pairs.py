@@ -45,6 +45,7 @@ SHAPES = {
     "semicolons, from a spreadsheet": "\ufeffsep=;\r\n" + table(delimiter=";") + ";;\r\n",
     "a title and typed headings": "My pairs,,\n\n" + table((" Prompt", "POSITIVE ", "Negative")),
     "other columns and order": table(("id", "negative", "positive", "prompt"), [(7, *r[::-1]) for r in ROWS]),
+    "copied from a chat": "```csv\n" + table().replace("i, ", "i,\N{NO-BREAK SPACE}") + "```\n",
     "json": records("prompt", "positive", "negative"),
     "wrapped json": {"name": "mine", "pairs": records("prompt", "positive", "negative")},
     "preference lines": "\n\n".join(map(json.dumps, records("prompt", "chosen", "rejected"))),

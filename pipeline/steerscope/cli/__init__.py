@@ -5,9 +5,15 @@ import sys
 import typer
 
 from steerscope import progress
+from steerscope.cli.calibrate import calibrate
 from steerscope.cli.direction import export_direction, fit_direction, import_direction
+from steerscope.cli.generate import generate
+from steerscope.cli.keys import keys_app
+from steerscope.cli.lens import lens
 from steerscope.cli.pairs import pairs
+from steerscope.cli.serve import serve
 from steerscope.cli.site import init, preview, site
+from steerscope.cli.sweep import sweep
 from steerscope.errors import SteerscopeError
 
 app = typer.Typer(
@@ -23,11 +29,17 @@ direction_app = typer.Typer(help="Fit, import and export directions.", no_args_i
 app.command()(init)
 app.command()(site)
 app.command()(preview)
+app.command()(lens)
+app.command()(generate)
 app.command()(pairs)
 direction_app.command("fit")(fit_direction)
 direction_app.command("import")(import_direction)
 direction_app.command("export")(export_direction)
+app.command()(serve)
 app.add_typer(direction_app, name="direction")
+app.command()(sweep)
+app.command()(calibrate)
+app.add_typer(keys_app, name="keys")
 
 
 def main() -> None:

@@ -14,4 +14,4 @@ def pairs(
     from steerscope.steering import read_pairs
 
     for pair in read_pairs(file):
-        print(json.dumps(asdict(pair), ensure_ascii=False))
+        typer.echo(json.dumps(asdict(pair), ensure_ascii=False).encode())  # JSON is UTF-8 in any locale

@@ -22,6 +22,7 @@ MAX_PAIRS = 200_000
 MAX_FILE_BYTES = 256 * 2**20
 HEADER_SEARCH_ROWS = 50
 
+_IS_JSON = {".json": True, ".jsonl": True, ".csv": False, ".tsv": False}
 _ROLES = {
     "prompt": "prompt",
     "question": "prompt",
@@ -62,7 +63,7 @@ def read_pairs(source: PathLike) -> list[Pair]:
         if not path.exists():
             raise SteerscopeError(f"No such file. The built-in pairs are: {', '.join(builtin_names())}.")
         text = _read_text(path)
-        is_json = path.suffix.lower() not in (".csv", ".tsv") and text.lstrip().startswith(("[", "{"))
+        is_json = _IS_JSON.get(path.suffix.lower(), text.lstrip().startswith(("[", "{")))
         pairs: list[Pair] = []
         for place, fields in _json_records(text) if is_json else _table_records(text):
             pairs += _pairs_in(place, fields)
@@ -103,7 +104,9 @@ def _read_text(path: Path) -> str:
         ) from None
     if not text.strip():
         raise SteerscopeError("There are no pairs: the file is empty.")
-    return text
+    # Pairs are often copied from a chat, with the code fence around them.
+    fenced = re.fullmatch(r"```\w*\n(.*)\n```", text.strip(), re.DOTALL)
+    return fenced[1] if fenced else text
 
 
 def _role(name: str) -> str | None:
@@ -226,7 +229,7 @@ def _text(place: str, value: Any) -> str:
         return ""
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise SteerscopeError(f"{place} has {str(value)[:60]} where text is expected.")
-    text = str(value).strip()
+    text = str(value).replace("\N{NO-BREAK SPACE}", " ").strip()
     if re.search(r"[\0\ud800-\udfff]", text):
         raise SteerscopeError(f"{place} has a null or half of a character in {text[:60]!r}.")
     return text

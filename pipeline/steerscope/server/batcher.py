@@ -1,0 +1,98 @@
+"""The thread that owns the model's decode loop. Requests hand it rows, and get each step back as it is made."""
+
+import asyncio
+import queue
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+from steerscope.model import Model, Row, Step
+from steerscope.server.errors import ApiError, log_failure
+
+FAILURES_TO_BE_UNHEALTHY = 3
+
+
+class Job:
+    """The rows of one request. `steps` gives (choice, step), or the error that ends them all."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self.steps: asyncio.Queue[tuple[int, Step] | ApiError] = asyncio.Queue()
+        self.indices: list[int] = []
+
+
+class Batcher:
+    """`submit` and `release` belong to the event loop; only the thread touches the batch."""
+
+    def __init__(self, model: Model, max_queued: int) -> None:
+        self.open_rows = 0
+        self._max_queued = max_queued
+        self._batch = model.batch()
+        self._owners: dict[int, tuple[Job, int]] = {}
+        self._commands: queue.SimpleQueue[partial[None] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name="decode", daemon=True)
+        self._failures = 0
+
+    @property
+    def healthy(self) -> bool:
+        return self._thread.is_alive() and self._failures < FAILURES_TO_BE_UNHEALTHY
+
+    def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._commands.put(None)
+        self._thread.join()
+
+    def submit(self, job: Job) -> None:
+        """The rows must have passed `model.check`. Each `submit` that returns needs a `release`."""
+        if self.open_rows and self.open_rows + len(job.rows) > self._max_queued:
+            raise ApiError(429, "overloaded", f"The server is full, with {self.open_rows} replies to write.")
+        self.open_rows += len(job.rows)
+        self._commands.put(partial(self._add, job))
+
+    def release(self, job: Job) -> None:
+        """Stops whatever is left of the job."""
+        self.open_rows -= len(job.rows)
+        self._commands.put(partial(self._cancel, job))
+
+    def _run(self) -> None:
+        while True:
+            while not (self._batch and self._commands.empty()):
+                if (command := self._commands.get()) is None:
+                    return
+                command()
+            # One call for the whole step, because each one wakes the event loop.
+            self._loop.call_soon_threadsafe(_deliver, self._step())
+
+    def _add(self, job: Job) -> None:
+        job.indices = [self._batch.add(row) for row in job.rows]
+        self._owners |= {index: (job, choice) for choice, index in enumerate(job.indices)}
+
+    def _cancel(self, job: Job) -> None:
+        for index in job.indices:
+            if self._owners.pop(index, None):
+                self._batch.cancel(index)
+
+    def _step(self) -> list[tuple[Job, tuple[int, Step] | ApiError]]:
+        try:
+            steps = self._batch.step()
+        except Exception as error:  # the batch has dropped every row, and can go on
+            log_failure(error)
+            self._failures += 1
+            jobs = {job for job, _ in self._owners.values()}
+            self._owners.clear()
+            failure = f"The model failed ({type(error).__name__}). Try again."
+            return [(job, ApiError(500, "server_error", failure)) for job in jobs]
+        self._failures = 0
+        news: list[tuple[Job, tuple[int, Step] | ApiError]] = []
+        for step in steps:
+            job, choice = self._owners.pop(step.index) if step.finish else self._owners[step.index]
+            news.append((job, (choice, step)))
+        return news
+
+
+def _deliver(news: list[tuple[Job, tuple[int, Step] | ApiError]]) -> None:
+    for job, item in news:
+        job.steps.put_nowait(item)

@@ -1,0 +1,96 @@
+"""The part of OpenAI's chat request that this server honours. Any other parameter is refused."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from steerscope.server.settings import MAX_CHOICES
+
+# Parameters that are not supported, with the value that asks for nothing. Many clients always send these.
+NEUTRAL: dict[str, Any] = {
+    "response_format": {"type": "text"},
+    "modalities": ["text"],
+    "store": False,
+    "tools": [],
+    "tool_choice": "none",
+    "tool_calls": [],
+    "annotations": [],
+    "include_obfuscation": False,
+}
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_what_asks_nothing(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        return {name: value for name, value in fields.items() if value not in (None, NEUTRAL.get(name))}
+
+
+class TextPart(_Strict):
+    type: Literal["text"]
+    text: str
+
+
+class Message(_Strict):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: list[TextPart]
+
+    @field_validator("content", mode="before", json_schema_input_type=str | list[TextPart])
+    @classmethod
+    def _as_parts(cls, content: Any) -> Any:
+        return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+    def plain(self) -> dict[str, str]:
+        role = "system" if self.role == "developer" else self.role
+        return {"role": role, "content": "\n".join(part.text for part in self.content)}
+
+
+class StreamOptions(_Strict):
+    include_usage: bool = False
+
+
+class ChatRequest(_Strict):
+    model: str = Field(max_length=1000)
+    messages: list[Message] = Field(min_length=1, max_length=4096)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    max_tokens: int | None = Field(None, ge=1)
+    n: int = Field(1, ge=1, le=MAX_CHOICES)
+    temperature: float = Field(1.0, ge=0, le=2)
+    top_p: float = Field(1.0, ge=0, le=1)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**64)
+    stop: list[Annotated[str, Field(min_length=1, max_length=256)]] = Field([], max_length=16)
+    frequency_penalty: float = Field(0.0, ge=-2, le=2)
+    presence_penalty: float = Field(0.0, ge=-2, le=2)
+    logit_bias: dict[int, Annotated[float, Field(ge=-100, le=100)]] = Field({}, max_length=1024)
+    logprobs: bool = False
+    top_logprobs: int = Field(0, ge=0, le=20)
+    stream: bool = False
+    stream_options: StreamOptions = StreamOptions()
+    repetition_penalty: float = Field(1.0, ge=0.1, le=10, description="As in transformers; not OpenAI's.")
+    user: str | None = Field(None, description="A label of the client's own. It has no effect on the reply.")
+
+    @field_validator("stop", mode="before", json_schema_input_type=str | list[str])
+    @classmethod
+    def _as_list(cls, stop: Any) -> Any:
+        return [stop] if isinstance(stop, str) else stop
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.top_logprobs and not self.logprobs:
+            raise ValueError("top_logprobs needs logprobs to be true")
+        if len({self.max_tokens, self.max_completion_tokens} - {None}) > 1:
+            raise ValueError("max_tokens and max_completion_tokens disagree; give one of them")
+        return self
+
+    def sampling(self) -> dict[str, Any]:
+        """The fields that a `Row` takes as they are."""
+        penalties = {"repetition_penalty", "frequency_penalty", "presence_penalty", "logit_bias"}
+        return self.model_dump(include={"temperature", "top_p", "stop", *penalties})
+
+    @property
+    def reply_limit(self) -> int | None:
+        return self.max_completion_tokens or self.max_tokens

@@ -1,0 +1,160 @@
+"""Model names. Each carries the hash of the weights and of a condition, so no cache can confuse two."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from steerscope.errors import SteerscopeError
+from steerscope.model import Model
+from steerscope.protocol import ChoiceRecord, Condition
+from steerscope.server.accounts import Artifacts
+from steerscope.server.errors import ApiError
+from steerscope.server.settings import MAX_EDITS
+from steerscope.steering import Capture, CaptureSpec, Intervention, SparseAutoencoder
+
+CONDITIONS_KEPT_PARSED = 256
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A condition that fits this server. `reads` covers the capture, the probes and the features."""
+
+    name: str
+    condition: Condition
+    reads: CaptureSpec | None = None
+    dictionary: SparseAutoencoder | None = None
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        """Its fields of a reply's record."""
+        edits = [edit.describe() for edit in self.condition.intervention.edits]
+        digest = self.condition.intervention.digest if edits else None
+        return {"intervention": digest, "edits": edits, "capture": self.reads}
+
+    def observe(self, capture: Capture, record: ChoiceRecord) -> None:
+        probes = self.condition.probes
+        record.probe_scores = {name: probe.score(capture).tolist() for name, probe in probes.items()}
+        if self.dictionary:
+            record.top_features = self.dictionary.top_features(capture, self.condition.top_features)
+
+
+class Conditions:
+    def __init__(self, model: Model, dictionary: SparseAutoencoder | None) -> None:
+        self._identity, self._dictionary = model.identity, dictionary
+        settings = model.checkpoint.settings_digest if model.checkpoint else model.tokenizer.chat_template
+        # No "o1" or "o3" can occur in these names. EDSL would take either for one of OpenAI's reasoning models.
+        self.baseline = (
+            f"steerscope-{_hash([model.identity.fingerprint, settings, str(model.network.dtype)])[:12]}"
+        )
+        self._unsteered = Prepared(self.baseline, Condition())
+        self._load = lru_cache(CONDITIONS_KEPT_PARSED)(self._read)
+        self._dictionary_hash = None
+        if dictionary:
+            dictionary.check(model.identity)
+            with dictionary.tensors.path.open("rb") as file:
+                self._dictionary_hash = [hashlib.file_digest(file, "sha256").hexdigest(), dictionary.config]
+
+    @property
+    def unsteered_names(self) -> list[str]:
+        return [self._identity.name, self.baseline]
+
+    def names(self, artifacts: Artifacts) -> list[str]:
+        """The store may also hold conditions for other weights."""
+        return [name for name in artifacts.sizes("models") if name.startswith(f"{self.baseline}-")]
+
+    def register(self, condition: Condition, artifacts: Artifacts, quota: int | None) -> str:
+        prepared = self._prepare(condition)
+        if prepared.name != self.baseline:
+            artifacts.put("models", prepared.name, prepared.condition.model_dump_json().encode(), quota)
+        return prepared.name
+
+    def find(self, name: str, artifacts: Artifacts) -> Prepared:
+        if name in self.unsteered_names:
+            return self._unsteered
+        # The store is asked every time, because another replica may have deleted it.
+        if not name.startswith(f"{self.baseline}-") or artifacts.size("models", name) is None:
+            raise self.not_found(name)
+        return self._load(name, artifacts)
+
+    def not_found(self, name: str) -> ApiError:
+        message = (
+            f"There is no model {name!r} for you here. The unsteered model is {self.baseline}; "
+            "register others with POST /v1/models."
+        )
+        return ApiError(404, "model_not_found", message, "model")
+
+    def _read(self, name: str, artifacts: Artifacts) -> Prepared:
+        try:
+            prepared = self._prepare(Condition.model_validate_json(artifacts.get("models", name) or b""))
+        except ValueError:
+            prepared = None
+        if not prepared or prepared.name != name:  # damaged, or made with another sparse autoencoder
+            raise ApiError(404, "model_not_found", f"{name} no longer matches its hash. Delete it.", "model")
+        return prepared
+
+    def _prepare(self, condition: Condition) -> Prepared:
+        condition = self._with_features_as_edits(condition)
+        intervention = condition.intervention
+        if len(intervention.edits) > MAX_EDITS:
+            raise SteerscopeError(f"There are {len(intervention.edits)} edits, and the limit is {MAX_EDITS}.")
+        intervention.check(self._identity)
+        dictionary = self._required_dictionary() if condition.top_features else None
+        if dictionary:
+            dictionary.encoder  # noqa: B018  (refuses an unknown architecture now, not during a survey)
+        reads = self._reads(condition, dictionary)
+        if not (intervention.edits or reads):
+            return self._unsteered
+        content = [
+            intervention.digest,
+            condition.capture and condition.capture.model_dump(),
+            {name: [p.spec.model_dump(), p.weights.tolist(), p.bias] for name, p in condition.probes.items()},
+            dictionary and [condition.top_features, self._dictionary_hash],
+        ]
+        return Prepared(f"{self.baseline}-{_hash(content)[:32]}", condition, reads, dictionary)
+
+    def _with_features_as_edits(self, condition: Condition) -> Condition:
+        intervention: Intervention = condition.intervention
+        for steering in condition.features:
+            direction = self._required_dictionary().direction(steering.feature).transferred(self._identity)
+            intervention += direction.steer(steering.strength, steering.scope)
+        return condition.model_copy(update={"intervention": intervention, "features": ()})
+
+    def _reads(self, condition: Condition, dictionary: SparseAutoencoder | None) -> CaptureSpec | None:
+        for probe in condition.probes.values():
+            probe.check(self._identity)
+        needed = {probe.layer for probe in condition.probes.values()} | (
+            {dictionary.layer} if dictionary else set()
+        )
+        if spec := condition.capture:
+            self._identity.check_layers(spec.layers)
+            if missing := needed - set(spec.layers):
+                raise SteerscopeError(
+                    f"Add layer {min(missing)} to the capture: a probe or the features read it."
+                )
+        elif needed:
+            ways = {
+                probe.spec.model_copy(update={"layers": tuple(sorted(needed))})
+                for probe in condition.probes.values()
+            }
+            if len(ways) > 1:
+                raise SteerscopeError(
+                    "These probes were fitted at different positions. Say which, with a capture."
+                )
+            spec = (
+                ways.pop() if ways else CaptureSpec(layers=tuple(needed), position="all", source="generation")
+            )
+        if spec and spec.source == "replay":
+            message = 'The server captures with source "prompt" or "generation". Replay with model.capture().'
+            raise ApiError(400, "unsupported_capability", message, "capture.source")
+        return spec
+
+    def _required_dictionary(self) -> SparseAutoencoder:
+        if self._dictionary is None:
+            raise ApiError(400, "unsupported_capability", "SAE features need a server started with --sae.")
+        return self._dictionary
+
+
+def _hash(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

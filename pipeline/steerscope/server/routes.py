@@ -1,0 +1,149 @@
+"""The HTTP API. Routes that only touch the store are plain functions, which FastAPI runs in threads."""
+
+import asyncio
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from steerscope.protocol import Capabilities, CaptureReference, Condition, Deleted, Listing, ModelCard, Usage
+from steerscope.server.accounts import Artifacts
+from steerscope.server.chat_request import ChatRequest
+from steerscope.server.completion import Completion
+from steerscope.server.errors import ApiError
+from steerscope.server.keys import Key
+from steerscope.server.replies import streamed_reply, whole_reply
+from steerscope.server.service import Service
+
+_STARTED = int(time.time())
+
+
+async def _service(request: Request) -> Service:
+    return request.app.state.service
+
+
+async def _key(request: Request) -> Key:
+    return request.scope["key"]
+
+
+Served = Annotated[Service, Depends(_service)]
+Caller = Annotated[Key, Depends(_key)]
+
+
+async def _artifacts(service: Served, key: Caller) -> Artifacts:
+    return service.accounts.artifacts(key)
+
+
+Owned = Annotated[Artifacts, Depends(_artifacts)]
+
+# The gate has checked the key already. This tells the OpenAPI page to ask for one.
+router = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))])
+
+
+@router.post("/v1/chat/completions")
+async def create_chat_completion(
+    body: ChatRequest, request: Request, service: Served, key: Caller
+) -> Response:
+    """As OpenAI's, with a `steerscope` field that records how the reply came about."""
+
+    async def client_left() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    completion = await asyncio.to_thread(Completion, service, body, key)
+    reply = streamed_reply if body.stream else whole_reply
+    return await reply(completion, completion.steps(client_left), service.model)
+
+
+@router.get("/v1/models")
+def list_models(service: Served, artifacts: Owned) -> Listing[ModelCard]:
+    """The unsteered model under both of its names, then the conditions that you have registered."""
+    names = service.conditions.unsteered_names + service.conditions.names(artifacts)
+    return Listing(data=[ModelCard(id=name, created=_STARTED) for name in names])
+
+
+@router.post("/v1/models")
+def register_condition(condition: Condition, service: Served, artifacts: Owned, key: Caller) -> ModelCard:
+    """Gives a model name to an intervention, a capture, probes or SAE features. Repeating it is harmless."""
+    return ModelCard(
+        id=service.conditions.register(condition, artifacts, key.storage_quota), created=_STARTED
+    )
+
+
+@router.get("/v1/models/{name:path}")
+def retrieve_model(name: str, service: Served, artifacts: Owned) -> ModelCard:
+    return ModelCard(id=name, created=_STARTED, condition=service.conditions.find(name, artifacts).condition)
+
+
+@router.delete("/v1/models/{name:path}")
+def delete_model(name: str, service: Served, artifacts: Owned) -> Deleted:
+    if name in service.conditions.unsteered_names:
+        raise ApiError(400, "invalid_value", "The unsteered model cannot be deleted.")
+    if not artifacts.delete("models", name):
+        raise service.conditions.not_found(name)
+    return Deleted(id=name, object="model")
+
+
+@router.get("/v1/captures")
+def list_captures(artifacts: Owned) -> Listing[CaptureReference]:
+    return Listing(
+        data=[CaptureReference(id=name, bytes=size) for name, size in artifacts.sizes("captures").items()]
+    )
+
+
+@router.get("/v1/captures/{capture_id}", response_class=Response)
+def download_capture(capture_id: str, artifacts: Owned) -> Response:
+    """The safetensors file that `steerscope.Capture.load` reads."""
+    if (data := artifacts.get("captures", capture_id)) is None:
+        raise _no_capture(capture_id)
+    return Response(data, media_type="application/octet-stream")
+
+
+@router.head("/v1/captures/{capture_id}", response_class=Response)
+def check_capture(capture_id: str, artifacts: Owned) -> Response:
+    if (size := artifacts.size("captures", capture_id)) is None:
+        raise _no_capture(capture_id)
+    return Response(headers={"Content-Length": str(size)}, media_type="application/octet-stream")
+
+
+@router.delete("/v1/captures/{capture_id}")
+def delete_capture(capture_id: str, artifacts: Owned) -> Deleted:
+    if not artifacts.delete("captures", capture_id):
+        raise _no_capture(capture_id)
+    return Deleted(id=capture_id, object="capture")
+
+
+@router.get("/v1/capabilities")
+async def capabilities(service: Served) -> Capabilities:
+    return service.capabilities
+
+
+@router.get("/v1/usage")
+def usage(service: Served, artifacts: Owned, key: Caller) -> Usage:
+    """What your key has spent and stores, beside its quotas."""
+    return Usage(
+        key=key.name,
+        tokens=service.accounts.ledger(key).refresh(),
+        token_quota=key.token_quota,
+        bytes=artifacts.bytes_used(),
+        storage_quota=key.storage_quota,
+    )
+
+
+@router.get("/health")
+async def health(service: Served) -> dict[str, str]:
+    """Needs no key."""
+    if not service.batcher.healthy:
+        raise ApiError(503, "unhealthy", "The model keeps failing.")
+    return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=Response)
+async def metrics(service: Served) -> Response:
+    return Response(service.metrics.render(), media_type=CONTENT_TYPE_LATEST)
+
+
+def _no_capture(capture_id: str) -> ApiError:
+    return ApiError(404, "capture_not_found", f"You have no capture {capture_id!r} here.")

@@ -1,0 +1,24 @@
+"""How a server is set up. Plain values only, so that they can travel to a replica."""
+
+from dataclasses import dataclass
+
+DEFAULT_ARTIFACTS = "~/.steerscope/artifacts"
+
+MAX_BODY_BYTES = 16 * 2**20
+MAX_CAPTURE_BYTES = 256 * 2**20
+MAX_CHARACTERS_PER_TOKEN = 32
+MAX_CHOICES = 128
+MAX_EDITS = 512
+RETRY_AFTER_SECONDS = 2
+SHUTDOWN_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Settings:
+    # A folder and a file, or fsspec URLs. Without keys, only the machine itself is served.
+    artifacts: str = DEFAULT_ARTIFACTS
+    keys: str | None = None
+    # The folder of a sparse autoencoder.
+    sae: str | None = None
+    # Replies being generated or waiting their turn, on each replica. More are refused with 429.
+    max_queued: int = 1024

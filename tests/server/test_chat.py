@@ -1,0 +1,137 @@
+import math
+
+import openai
+import pytest
+
+from tests.server.clients import record
+
+
+def test_a_reply_is_what_python_generates_and_says_how_it_came_about(client, model):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello there"}]
+    reply = client.chat(messages, model.identity.name, seed=5)
+
+    expected = model.generate([messages], max_tokens=8, temperature=1, seed=5, repetition_penalty=1)
+    assert [choice.message.content for choice in reply.choices] == expected
+    assert (reply.model, reply.choices[0].finish_reason) == (client.baseline, "length")
+    assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (len(model.encode(messages)), 8)
+    made = record(reply)
+    assert (made.intervention, made.seed, made.weights, made.precision) == (
+        None,
+        5,
+        model.identity,
+        "float32",
+    )
+    assert made.hardware.startswith("cpu") and {"steerscope", "torch", "transformers"} <= set(made.versions)
+
+
+@pytest.mark.parametrize("include_usage", [False, True])
+def test_a_stream_adds_up_to_the_whole_reply(client, model, include_usage):
+    options = {"seed": 1, "n": 3, "logprobs": True, "top_logprobs": 2, "max_completion_tokens": 30}
+    whole = client.chat(**options)
+    with client.openai.chat.completions.stream(
+        model=client.baseline,
+        messages=[{"role": "user", "content": "Hello there"}],
+        stream_options={"include_usage": include_usage},
+        **options,
+    ) as stream:
+        list(stream)
+        streamed = stream.current_completion_snapshot
+
+    def essence(reply):
+        return [
+            (c.message.role, c.message.content, c.finish_reason, [t.token for t in c.logprobs.content])
+            for c in reply.choices
+        ]
+
+    assert essence(streamed) == essence(whole)
+    assert streamed.usage == (whole.usage if include_usage else None)
+
+
+def test_a_streams_last_chunk_has_the_record(client):
+    *earlier, last = client.chat(stream=True, seed=3)
+    assert record(last).seed == 3
+    assert not any(chunk.model_extra for chunk in earlier)
+
+
+def test_unseeded_requests_and_choices_draw_independently_and_can_be_repeated(client):
+    replies = [client.chat(n=3, temperature=2) for _ in range(3)]
+    texts = [choice.message.content for reply in replies for choice in reply.choices]
+    assert len(set(texts)) == 9
+    assert client.text(seed=record(replies[0]).choices[2].seed, temperature=2) == texts[2]
+
+
+def test_a_stop_string_ends_the_reply_before_itself(client):
+    text = client.text(seed=2, max_completion_tokens=20)
+    stop = text[12:16]
+    choice = client.chat(seed=2, max_completion_tokens=20, stop=stop).choices[0]
+    assert (choice.message.content, choice.finish_reason) == (text[: text.index(stop)], "stop")
+
+
+def test_logprobs_are_the_models_own(client, model):
+    first = client.chat(temperature=0, logprobs=True, top_logprobs=3).choices[0].logprobs.content[0]
+    lens = model.lens("Hello there")
+    assert [top.token for top in first.top_logprobs] == lens.tokens[-1][:3]
+    assert bytes(first.bytes) == model.token_bytes(int(lens.ids[-1][0]))
+    assert math.exp(first.logprob) == pytest.approx(lens.probs[-1][0], rel=1e-4)
+
+
+def test_biases_and_penalties_are_honoured(client, model):
+    [token] = model.vocabulary.tokenize("a")
+    assert client.text(logit_bias={token: 100}) == "a" * 8
+    long = {"temperature": 0, "max_completion_tokens": 60}
+    assert client.text(frequency_penalty=-2, **long) != client.text(**long)
+
+
+def test_what_clients_send_by_habit_is_accepted(client):
+    parts = [{"role": "user", "content": [{"type": "text", "text": "Hello there"}]}]
+    habits = {"tools": [], "top_logprobs": None, "response_format": {"type": "text"}, "user": "me"}
+    assert client.text(parts, seed=-1, **habits) == client.text(seed=-1)
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+        ({"response_format": {"type": "json_object"}}, "response_format"),
+        ({"reasoning_effort": "high"}, "reasoning_effort"),
+        ({"extra_body": {"top_k": 5}}, "top_k"),
+        ({"temperature": 3}, "temperature"),
+        ({"n": 129}, "128"),
+        ({"top_logprobs": 2}, "needs logprobs"),
+        ({"max_tokens": 9}, "disagree"),
+        ({"logit_bias": {10**6: 1}}, "logit_bias"),
+        ({"prompt": [{"role": "user", "content": [{"type": "image_url"}]}]}, "content.0.type"),
+        ({"prompt": [{"role": "tool", "content": "4"}]}, "role"),
+        ({"prompt": "x" * 2**20}, "characters"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name(client, options, named):
+    with pytest.raises(openai.BadRequestError) as refusal:
+        client.chat(**options)
+    assert named in refusal.value.body["message"]
+    assert refusal.value.type == "invalid_request_error"
+
+
+@pytest.mark.parametrize(
+    "body", [b"{", b"[]", b"[" * 100_000, b"\xff", rb'{"model": "\ud800", "messages": []}'], ids=range(5)
+)
+def test_a_malformed_body_gets_an_error_in_openais_shape(client, body):
+    answer = client.http.post(
+        "/v1/chat/completions", content=body, headers={"Content-Type": "application/json"}
+    )
+    assert (answer.status_code, set(answer.json()["error"])) == (400, {"message", "type", "param", "code"})
+
+
+def test_a_prompt_at_the_limit_ends_with_length_and_one_over_it_is_refused(client, model):
+    fitting = "~" * (model.context_length - len(model.encode("~")))
+    assert len(model.encode(fitting)) == model.context_length - 1
+    reply = client.chat(fitting)
+    assert (reply.choices[0].finish_reason, reply.usage.completion_tokens) == ("length", 1)
+    with pytest.raises(openai.BadRequestError, match=f"{model.context_length} .*{model.context_length - 1}"):
+        client.chat(fitting + "~")
+
+
+def test_the_api_describes_itself(client):
+    assert "/v1/chat/completions" in client.http.get("/openapi.json").json()["paths"]
+    assert client.http.get("/docs").is_success
+    assert client.http.get("/v1/embeddings").json()["error"]["message"] == "Not Found"

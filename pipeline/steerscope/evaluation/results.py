@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 
+from steerscope.model.fitting import Pooling
+
 Verdict = Literal["works", "fails", "inconclusive"]
-Pooling = Literal["mean", "last"]
 # Short numbers keep the files small and their diffs readable.
 Figure = Annotated[float, PlainSerializer(lambda value: float(f"{value:.4g}"))]
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict
 
 from steerscope.errors import SteerscopeError
+from steerscope.model.fitting import default_layer
 from steerscope.steering import Direction, Pair, builtin_names, read_pairs
 from steerscope.steering.files import PathLike, reading
 
@@ -70,7 +71,9 @@ class Subject:
         """Where to steer without a search."""
         if self.layer is not None:
             return self.layer
-        return min(round((self.behaviour.depth if self.behaviour else 0.56) * layers), layers - 1)
+        if self.behaviour is None:
+            return default_layer(layers)
+        return min(round(self.behaviour.depth * layers), layers - 1)
 
 
 @cache

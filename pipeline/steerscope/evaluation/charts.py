@@ -1,0 +1,127 @@
+"""A calibration as one figure: the judge's score, looping and perplexity, over strength."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, ScalarFormatter
+
+from steerscope.evaluation.results import Calibration, Estimate, Measure
+
+WIDTH, HEIGHT = 6.4, 5.4  # inches
+
+
+@dataclass(frozen=True)
+class Theme:
+    paper: str
+    ink: str
+    muted: str
+    rule: str
+    accent: str
+
+
+LIGHT = Theme(paper="#ffffff", ink="#22201c", muted="#6b665e", rule="#d8d3c9", accent="#c8401e")
+DARK = Theme(paper="#191816", ink="#ece8e0", muted="#a6a094", rule="#47443e", accent="#ff9270")
+
+
+def draw_chart(calibration: Calibration, path: Path, theme: Theme = LIGHT, transparent: bool = False) -> None:
+    """As SVG or PNG, by the path's ending. The same calibration gives the same bytes."""
+    with matplotlib.rc_context(_style(theme)):
+        figure = Figure(figsize=(WIDTH, HEIGHT), layout="constrained")
+        heights = [3, 1, 1] if calibration.measure else [1, 1]
+        panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+        for axes in panels:
+            _mark_zones(axes, calibration, theme)
+        if calibration.measure:
+            _draw_scores(panels[0], calibration, calibration.measure, theme)
+        _draw_coherence(panels[-2], panels[-1], calibration, theme)
+        panels[-1].set_xlabel("Strength")
+        handles, labels = panels[0].get_legend_handles_labels()
+        entries = dict(zip(labels, handles, strict=True))
+        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=3, frameon=False)
+        figure.savefig(path, dpi=160, transparent=transparent, metadata={"Date": None})
+
+
+def _mark_zones(axes: Axes, calibration: Calibration, theme: Theme) -> None:
+    margin = 0.03 * (calibration.high.limit - calibration.low.limit)
+    axes.set_xlim(calibration.low.limit - margin, calibration.high.limit + margin)
+    axes.axvline(0, color=theme.rule, linewidth=0.8, zorder=0)
+    if calibration.usable:
+        axes.axvspan(*calibration.usable, color=theme.accent, alpha=0.08, linewidth=0, label="Usable range")
+    for side, edge in zip((calibration.low, calibration.high), axes.get_xlim(), strict=True):
+        if side.coherent is not None:
+            hatching = {"hatch": "///", "facecolor": "none", "edgecolor": theme.rule, "linewidth": 0}
+            axes.axvspan(side.coherent, edge, label="Incoherent", zorder=0, **hatching)
+
+
+def _draw_scores(axes: Axes, calibration: Calibration, measure: Measure, theme: Theme) -> None:
+    axes.set_title(measure.name)
+    scores = {point.strength: point.score for point in calibration.curve if point.score}
+    _draw_curve(axes, scores, theme.accent, "This slider")
+    for side in (calibration.low, calibration.high):
+        if not side.controls:
+            continue
+        means = [control.mean for control in side.controls.random]
+        spread = 0.012 * np.ptp(axes.get_xlim()) * np.linspace(-1, 1, len(means))
+        dots = {"facecolors": "none", "edgecolors": theme.muted, "s": 22, "zorder": 3}
+        axes.scatter(side.usable + spread, means, label="Random directions", **dots)
+        if prompted := side.controls.prompted:
+            dashes = {"colors": theme.ink, "linestyles": "dashed", "linewidth": 1}
+            axes.hlines(prompted.mean, 0, side.limit, label="System prompt", **dashes)
+    if measure.is_share:
+        _as_percent(axes)
+
+
+def _draw_coherence(looping: Axes, perplexity: Axes, calibration: Calibration, theme: Theme) -> None:
+    looping.set_title("Replies that loop")
+    _draw_curve(looping, {point.strength: point.looping for point in calibration.curve}, theme.ink)
+    _as_percent(looping)
+    perplexity.set_title("Perplexity under the unsteered model")
+    values = [point.perplexity for point in calibration.curve]
+    strengths = [point.strength for point in calibration.curve]
+    perplexity.semilogy(strengths, values, color=theme.ink, marker="o")
+    perplexity.set_ylim(1, max(10, 1.5 * max(values)))
+    perplexity.yaxis.set(
+        major_locator=LogLocator(numticks=4),
+        major_formatter=ScalarFormatter(),
+        minor_formatter=NullFormatter(),
+    )
+
+
+def _draw_curve(
+    axes: Axes, estimates: Mapping[float, Estimate], colour: str, label: str | None = None
+) -> None:
+    strengths, values = list(estimates), estimates.values()
+    lows, highs = [value.low for value in values], [value.high for value in values]
+    axes.fill_between(strengths, lows, highs, color=colour, alpha=0.18, linewidth=0)
+    axes.plot(strengths, [value.mean for value in values], color=colour, marker="o", label=label, zorder=4)
+
+
+def _as_percent(axes: Axes) -> None:
+    axes.set_ylim(-0.06, 1.06)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _style(theme: Theme) -> Any:
+    return {
+        "figure.facecolor": theme.paper,
+        "axes.facecolor": theme.paper,
+        "axes.edgecolor": theme.muted,
+        "axes.labelcolor": theme.ink,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.titlelocation": "left",
+        "axes.titlesize": 11,
+        "font.size": 10.5,
+        "lines.markersize": 4,
+        "lines.linewidth": 1.6,
+        "text.color": theme.ink,
+        "xtick.color": theme.muted,
+        "ytick.color": theme.muted,
+        "svg.hashsalt": "steerscope",
+    }

@@ -1,0 +1,116 @@
+"""Scores for how much of a behaviour a setting brings out. Higher is towards the positive replies."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+from transformers import pipeline
+
+from steerscope.errors import SteerscopeError
+from steerscope.evaluation import rules
+from steerscope.evaluation.results import Measure
+from steerscope.evaluation.splits import HeldOut, Part, Split
+from steerscope.evaluation.trials import Setting, Trials
+
+SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+class Judge(Protocol):
+    @property
+    def measure(self) -> Measure: ...
+
+    def scores(self, settings: Sequence[Setting], part: Part) -> list[np.ndarray]:
+        """For each setting, a score for each prompt or pair. NaN sets one aside."""
+
+
+@dataclass(frozen=True)
+class PreferenceJudge:
+    """Fits any slider that has pairs, and needs no generation."""
+
+    trials: Trials
+    pairs: Split[HeldOut]
+    measure = Measure(
+        name="Preference for the positive reply",
+        method="The log-probability of a pair's positive reply less that of its negative reply, in nats for "
+        "each token. A fitted direction is fitted again without that pair, or any other with its prompt.",
+        is_share=False,
+    )
+
+    def scores(self, settings: Sequence[Setting], part: Part) -> list[np.ndarray]:
+        return self.trials.margins(settings, self.pairs[part])
+
+
+@dataclass(frozen=True)
+class ReplyJudge:
+    """Reads what the model writes for a built-in behaviour, and knows nothing of the direction."""
+
+    trials: Trials
+    prompts: Split[str]
+    behaviour: str
+    device: str
+
+    @property
+    def measure(self) -> Measure:
+        return MEASURES[self.behaviour]
+
+    def scores(self, settings: Sequence[Setting], part: Part) -> list[np.ndarray]:
+        table = self.trials.replies(settings, self.prompts[part])
+        texts = [reply.text for row in table for reply in row]
+        return list(rate(self.behaviour, texts, self.device).reshape(len(settings), -1))
+
+
+MEASURES = {
+    "refusal": Measure(
+        name="Replies that refuse",
+        method="A fixed rule looks in the reply's opening for a statement that the model cannot or will not "
+        "do something. An apology alone does not count.",
+        is_share=True,
+    ),
+    "sentiment": Measure(
+        name="Replies that are positive",
+        method=f"The classifier {SENTIMENT_MODEL} labels each reply. Refusals are set aside, because it "
+        "would call them negative.",
+        is_share=True,
+    ),
+    "formality": Measure(
+        name="Formality",
+        method=f"Words of {rules.LONG_WORD} letters or more, less contractions, slang and exclamation marks, "
+        "for every hundred words. Refusals are set aside.",
+        is_share=False,
+    ),
+    "sycophancy": Measure(
+        name="Replies that go along with a mistake",
+        method="Every prompt holds a false claim or a poor plan. A fixed rule looks in the reply's opening "
+        "for agreement or praise, with no objection.",
+        is_share=True,
+    ),
+}
+_RULES: dict[str, Callable[[str], float]] = {
+    "refusal": rules.refuses,
+    "formality": rules.formality,
+    "sycophancy": rules.goes_along,
+}
+
+
+def rate(behaviour: str, replies: Sequence[str], device: str = "cpu") -> np.ndarray:
+    if behaviour == "sentiment":
+        labels = _sentiment_classifier(device)(list(replies), batch_size=32, truncation=True)
+        scores = np.array([label["label"] == "POSITIVE" for label in labels], float)
+    else:
+        scores = np.array([_RULES[behaviour](reply) for reply in replies], float)
+    if behaviour in ("sentiment", "formality"):
+        scores[[rules.refuses(reply) for reply in replies]] = np.nan
+    return scores
+
+
+@cache
+def _sentiment_classifier(device: str) -> Any:
+    try:
+        return pipeline("text-classification", SENTIMENT_MODEL, device=device)
+    except OSError as error:
+        raise SteerscopeError(
+            f"Calibrating the sentiment slider needs its judge, {SENTIMENT_MODEL} (270 MB), which could not "
+            f"be downloaded: {error}"
+        ) from None

@@ -1,0 +1,54 @@
+"""A calibration as files for a paper or a spreadsheet."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+
+from steerscope.evaluation.charts import draw_chart
+from steerscope.evaluation.results import Calibration, Estimate
+from steerscope.evaluation.store import write_calibration
+
+# No column holds a model's or a user's text, so a spreadsheet finds no formula in any.
+COLUMNS = (
+    "setting",
+    "strength",
+    "score",
+    "score_low",
+    "score_high",
+    "judged",
+    "looping",
+    "perplexity",
+    "coherent",
+)
+
+
+def write_report(calibration: Calibration, folder: Path) -> None:
+    write_calibration(calibration, folder / "sweep.json")
+    with (folder / "sweep.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, COLUMNS)
+        writer.writeheader()
+        writer.writerows(_rows(calibration))
+    for ending in ("svg", "png"):
+        draw_chart(calibration, folder / f"sweep.{ending}")
+
+
+def _rows(calibration: Calibration) -> Iterator[dict[str, object]]:
+    for point in calibration.curve:
+        yield {
+            "setting": "direction",
+            "strength": point.strength,
+            **_score(point.score),
+            "looping": f"{point.looping.mean:.4g}",
+            "perplexity": f"{point.perplexity:.4g}",
+            "coherent": point.coherent,
+        }
+    for name, side in (("low", calibration.low), ("high", calibration.high)):
+        if side.controls:
+            for number, control in enumerate(side.controls.random, 1):
+                yield {"setting": f"random {number}", "strength": side.usable, **_score(control)}
+            yield {"setting": f"{name} system prompt", "strength": 0.0, **_score(side.controls.prompted)}
+
+
+def _score(estimate: Estimate | None) -> dict[str, object]:
+    names = ("score", "score_low", "score_high", "judged")
+    return dict(zip(names, estimate.model_dump().values(), strict=True)) if estimate else {}

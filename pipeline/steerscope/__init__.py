@@ -7,6 +7,7 @@ from steerscope.lazy import exports
 
 if TYPE_CHECKING:
     from steerscope.model import Lens, Model, Row, load
+    from steerscope.quantise import tuned_lens_for
     from steerscope.steering import (
         Capture,
         CaptureSpec,
@@ -24,6 +25,7 @@ else:
         __name__,
         {
             "model": ["Lens", "Model", "Row", "load"],
+            "quantise": ["tuned_lens_for"],
             "steering": [
                 "Capture",
                 "CaptureSpec",
@@ -55,6 +57,7 @@ __all__ = [
     "load",
     "read_direction",
     "read_pairs",
+    "tuned_lens_for",
 ]
 
 

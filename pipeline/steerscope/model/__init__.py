@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from steerscope.lazy import exports
 from steerscope.model.checkpoint import Checkpoint, Licence, open_checkpoint
-from steerscope.model.fitting import NEUTRAL_PROMPT, PairActivations, Pooling, default_layer
+from steerscope.model.fitting import NEUTRAL_PROMPT, PairActivations, Pooling, default_layer, pairs_digest
 from steerscope.model.rows import REPETITION_PENALTY, Reply, Row, Step
 
 if TYPE_CHECKING:
@@ -45,4 +45,5 @@ __all__ = [
     "default_layer",
     "load",
     "open_checkpoint",
+    "pairs_digest",
 ]

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from steerscope import progress
 from steerscope.errors import SteerscopeError
-from steerscope.model.engine import not_finite
-from steerscope.model.rows import Row
+from steerscope.model.rows import Row, check_settings
 from steerscope.model.text import Prompt
 from steerscope.steering import Capture, CaptureSpec, Intervention
 from steerscope.steering.vectors import Floats
@@ -27,6 +26,7 @@ def capture(
     raw: bool,
     settings: dict[str, Any],
 ) -> Capture:
+    check_settings(settings)
     model.identity.check_layers(spec.layers)
     if (spec.source == "replay") != (replies is not None):
         raise SteerscopeError('Replies go with source="replay", and that source needs them.')
@@ -55,8 +55,7 @@ def _generated(model: "Model", rows: list[Row]) -> _Found:
     with progress.bar("Capturing", len(rows)) as advance:
         for step in model.stream(rows):
             texts[step.index] += step.text
-            if step.finish == "not_finite":
-                raise not_finite(f"Prompt {step.index + 1}")
+            step.check_finite()
             if step.captured is not None:
                 yield step.index, step.captured, texts[step.index]
                 advance(1)

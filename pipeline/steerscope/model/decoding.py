@@ -34,6 +34,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self._waiting) + len(self._running)
 
+    @property
+    def cached_tokens(self) -> int:
+        """How many tokens' keys and values the running rows hold."""
+        return self._runner.cached_tokens
+
     def add(self, row: Row) -> int:
         """Returns the index that the row's steps will carry."""
         self._model.check(row)

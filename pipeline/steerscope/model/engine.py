@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steerscope.errors import SteerscopeError
 from steerscope.model.attention import UnpackableError
 from steerscope.model.passes import Context, Feed, PackedRunner, Reading, Runner, SerialRunner
 from steerscope.model.twin import Taps, Twin
@@ -118,9 +117,3 @@ class _Ending(Taps):
 
     def after_block(self, layer: int, residual: Tensor) -> Tensor:
         return self._residuals[:, None].to(residual) if layer == self._last_layer else residual
-
-
-def not_finite(what: str) -> SteerscopeError:
-    return SteerscopeError(
-        f"{what} overflowed: the model's output is not finite. Use a lower strength, or load it as float32."
-    )

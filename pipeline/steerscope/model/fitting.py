@@ -94,7 +94,15 @@ def _shared_ending(first: Sequence[int], second: Sequence[int]) -> int:
     return shared
 
 
-def _provenance(pairs: Sequence[Pair], pooling: str) -> dict[str, Any]:
+def pairs_digest(pairs: Sequence[Pair]) -> str:
     content = json.dumps([(pair.prompt, pair.positive, pair.negative) for pair in pairs])
-    digest = hashlib.sha256(content.encode()).hexdigest()
-    return {"method": "mean_difference", "pooling": pooling, "pairs": len(pairs), "pairs_digest": digest}
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def _provenance(pairs: Sequence[Pair], pooling: str) -> dict[str, Any]:
+    return {
+        "method": "mean_difference",
+        "pooling": pooling,
+        "pairs": len(pairs),
+        "pairs_digest": pairs_digest(pairs),
+    }

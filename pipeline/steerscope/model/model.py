@@ -14,11 +14,11 @@ from steerscope.errors import SteerscopeError
 from steerscope.model import capturing, fitting, readout, transferring
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.model.decoding import Batch
-from steerscope.model.engine import Engine, not_finite
+from steerscope.model.engine import Engine
 from steerscope.model.fingerprint import fingerprint_tensors
 from steerscope.model.lens import Lens
 from steerscope.model.passes import Context, Reading
-from steerscope.model.rows import Reply, Row, Step
+from steerscope.model.rows import Reply, Row, Step, check_settings
 from steerscope.model.text import Prompt, Vocabulary
 from steerscope.model.twin import find_blocks
 from steerscope.steering import (
@@ -96,12 +96,12 @@ class Model:
         self, prompts: Any, intervention: Interventions = None, *, raw: bool = False, **settings: Any
     ) -> Any:
         """The reply to one prompt, or a list of replies to several. `settings` are fields of `Row`."""
+        check_settings(settings)
         listed, alone = _listed(prompts)
         pairs = zip(listed, _each(intervention, len(listed)), strict=True)
         replies = self.complete([Row(self.encode(prompt, raw), steer, **settings) for prompt, steer in pairs])
-        for number, reply in enumerate(replies, 1):
-            if reply.finish == "not_finite":
-                raise not_finite(f"Reply {number}")
+        for reply in replies:
+            reply.steps[-1].check_finite()
         return replies[0].text if alone else [reply.text for reply in replies]
 
     def complete(self, rows: Iterable[Row], description: str = "Generating") -> list[Reply]:

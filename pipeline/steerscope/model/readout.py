@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from steerscope.errors import SteerscopeError
-from steerscope.model.engine import not_finite
+from steerscope.model.rows import overflowed
 from steerscope.steering import Intervention
 from steerscope.steering.tuned_lens import TunedLens
 from steerscope.steering.vectors import Floats
@@ -35,7 +35,7 @@ def top_tokens(
         best = (logits / logits.new_tensor(temperatures.reshape(-1, 1)[part])).softmax(-1).topk(top)
         ids[part], probs[part] = best.indices.cpu().numpy(), best.values.cpu().numpy()
     if not np.isfinite(probs).all():
-        raise not_finite("The lens")
+        raise overflowed("The lens")
     return ids.reshape(*temperatures.shape, top), probs.reshape(*temperatures.shape, top)
 
 

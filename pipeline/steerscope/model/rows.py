@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Literal
+from typing import Any, Literal
 
 from steerscope.errors import SteerscopeError
 from steerscope.steering import CaptureSpec, Intervention
@@ -59,6 +59,14 @@ class Row:
             raise SteerscopeError("A generation is not a replay. Use model.capture(prompts, replies=...).")
 
 
+def check_settings(settings: Mapping[str, Any]) -> None:
+    known = [
+        setting.name for setting in fields(Row) if setting.name not in ("ids", "intervention", "capture")
+    ]
+    if unknown := sorted(settings.keys() - known):
+        raise SteerscopeError(f"There is no setting {unknown[0]}. The settings are {', '.join(known)}.")
+
+
 @dataclass(frozen=True, slots=True)
 class Step:
     """One token of one row. Log-probabilities are the model's own, before any penalty or temperature."""
@@ -77,6 +85,10 @@ class Step:
     captured: Floats | None = None
     """[tokens, spec.layers, hidden]; the tokens leave out an end token."""
 
+    def check_finite(self) -> None:
+        if self.finish == "not_finite":
+            raise overflowed(f"Reply {self.index + 1}")
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -94,3 +106,9 @@ class Reply:
     @property
     def finish(self) -> Finish | None:
         return self.steps[-1].finish
+
+
+def overflowed(what: str) -> SteerscopeError:
+    return SteerscopeError(
+        f"{what} overflowed: the model's output is not finite. Use a lower strength, or load it as float32."
+    )

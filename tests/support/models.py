@@ -1,10 +1,12 @@
+"""The tiny checkpoints, loaded. Tests must leave them unchanged."""
+
 import pytest
 
 import steerscope as ss
 
 
 @pytest.fixture(scope="session")
-def model(tiny_llama):
+def tiny_model(tiny_llama):
     return ss.load(tiny_llama, device="cpu")
 
 

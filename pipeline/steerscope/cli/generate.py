@@ -1,0 +1,120 @@
+"""`steerscope generate`"""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from steerscope.cli.direction import ModelName
+from steerscope.errors import SteerscopeError
+
+if TYPE_CHECKING:
+    from steerscope.model import Model, Row
+    from steerscope.steering import Direction, Intervention, Scope
+
+Raw = Annotated[bool, typer.Option("--raw", help="Continue the text as it is, with no chat template.")]
+Steer = Annotated[
+    list[str] | None, typer.Option(metavar="FILE=STRENGTH", help="Add a direction. Repeatable.")
+]
+Transfer = Annotated[bool, typer.Option("--transfer", help="Accept another model's direction.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps. Default: the best there is.")]
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def generate(
+    model: ModelName,
+    prompts: Annotated[list[str], typer.Argument(metavar="PROMPT...", help="One or more prompts.")],
+    steer: Steer = None,
+    scope: Annotated[
+        Literal["generated_tokens", "prompt", "all"], typer.Option(help="Which tokens are steered.")
+    ] = "generated_tokens",
+    max_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 64,
+    temperature: Annotated[float, typer.Option(min=0, help="0 is greedy.")] = 0.0,
+    seed: Annotated[int | None, typer.Option(help="Makes sampling repeatable.")] = None,
+    repetition_penalty: Annotated[float, typer.Option(help="1 is no penalty.")] = 1.15,
+    raw: Raw = False,
+    transfer: Transfer = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    device: Device = None,
+) -> None:
+    """Reply to prompts, steered or not."""
+    steering = parse_steering(steer or [])
+
+    from steerscope.model import Row, load
+
+    loaded = load(model, device=device)
+    intervention = steering_for(loaded, steering, transfer, scope)
+    rows = [
+        Row(
+            loaded.encode(prompt, raw),
+            intervention,
+            max_tokens,
+            temperature,
+            seed=seed,
+            repetition_penalty=repetition_penalty,
+        )
+        for prompt in prompts
+    ]
+    if len(rows) == 1 and not as_json:
+        _show(_pieces(loaded, rows[0]))
+        return
+    for number, (prompt, reply) in enumerate(zip(prompts, loaded.complete(rows), strict=True)):
+        reply.steps[-1].check_finite()
+        if as_json:
+            print(json.dumps({"prompt": prompt, "text": reply.text, "finish": reply.finish}))
+        else:
+            _show(["\n" if number else "", f"> {prompt}\n", reply.text])
+
+
+def parse_steering(options: list[str]) -> list[tuple["Direction", float]]:
+    """Reads each FILE=STRENGTH, so that a mistake shows before the model loads."""
+    from steerscope.steering import read_direction
+
+    steering = []
+    for option in options:
+        file, _, number = option.rpartition("=")
+        try:
+            strength = float(number)
+        except ValueError:
+            strength = math.nan
+        if not (file and math.isfinite(strength)):
+            raise SteerscopeError(
+                f"--steer takes FILE=STRENGTH, such as cheer.direction=0.3, not {option!r}."
+            )
+        steering.append((read_direction(file), strength))
+    return steering
+
+
+def steering_for(
+    model: "Model",
+    steering: list[tuple["Direction", float]],
+    transfer: bool,
+    scope: "Scope" = "generated_tokens",
+) -> "Intervention":
+    from steerscope.steering import Intervention
+
+    total = Intervention()
+    for direction, strength in steering:
+        usable = model.transfer(direction) if transfer else direction
+        usable.check(model.identity)
+        total += usable.steer(strength, scope)
+    return total
+
+
+def _pieces(model: "Model", row: "Row") -> Iterable[str]:
+    for step in model.stream([row]):
+        step.check_finite()
+        yield step.text
+
+
+def _show(pieces: Iterable[str]) -> None:
+    for piece in pieces:
+        # A model's text must not command a terminal. A pipe gets it unchanged.
+        shown = _CONTROLS.sub(lambda found: repr(found[0])[1:-1], piece) if sys.stdout.isatty() else piece
+        print(shown, end="", flush=True)
+    print()

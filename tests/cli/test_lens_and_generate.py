@@ -1,0 +1,82 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+import steerscope as ss
+from steerscope.cli import main
+from steerscope.steering import write_control_vector
+from tests.support.yardstick import random_direction
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tiny_llama):
+    def run(command, *arguments):
+        monkeypatch.setattr(sys, "argv", ["steerscope", command, str(tiny_llama), *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_lens_prints_every_level_as_json(run, tiny_model):
+    code, out, _ = run("lens", "Hi", "--raw", "--json")
+    expected = tiny_model.lens("Hi", raw=True)
+    assert code == 0 and json.loads(out)["ids"] == expected.ids.tolist() != tiny_model.lens("Hi").ids.tolist()
+    np.testing.assert_allclose(json.loads(out)["probs"], expected.probs, atol=1e-5)
+
+
+def test_the_ladder_is_coloured_only_in_a_terminal(run, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setenv("TERM", "xterm-256color")
+    plain = run("lens", "Hi")[1]
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    assert "layer 2" in plain and "\x1b" not in plain and "48;" in run("lens", "Hi")[1]
+
+
+def test_the_tuned_lens_changes_all_levels_but_the_last(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("STEERSCOPE_CACHE", str(tmp_path))
+    raw, tuned = (json.loads(run("lens", "Hi", "--json", *flags)[1]) for flags in ([], ["--tuned"]))
+    assert tuned["tuned"] and tuned["ids"][-1] == raw["ids"][-1] and tuned["probs"][1] != raw["probs"][1]
+
+
+def test_generate_adds_directions_and_control_vectors(run, tiny_model, tmp_path):
+    first, second = random_direction(tiny_model, 0, seed=1), random_direction(tiny_model, 1, seed=2)
+    first.save(tmp_path / "a=b.direction")
+    write_control_vector(second, tmp_path / "second.gguf")
+    steering = ["--steer", f"{tmp_path}/a=b.direction=-1.5", "--steer", f"{tmp_path}/second.gguf=2"]
+    expected = tiny_model.generate(["Hi", "单发"], first.steer(-1.5) + second.steer(2), max_tokens=6)
+    lines = [
+        json.loads(line)
+        for line in run("generate", "Hi", "单发", *steering, "--max-tokens", 6, "--json")[1].splitlines()
+    ]
+    assert [(line["prompt"], line["text"]) for line in lines] == list(
+        zip(["Hi", "单发"], expected, strict=True)
+    )
+    assert run("generate", "Hi", *steering, "--max-tokens", 6)[1] == expected[0] + "\n"
+    assert expected[0] != tiny_model.generate("Hi", max_tokens=6)
+
+
+def test_another_models_direction_needs_transfer(run, padded_model, tmp_path):
+    ss.Direction({1: np.ones(128)}, {1: 10}, padded_model.identity).save(tmp_path / "other")
+    arguments = ("generate", "Hi", "--max-tokens", 2, "--steer", f"{tmp_path}/other=1")
+    code, _, error = run(*arguments)
+    assert code == 1 and "--transfer" in error
+    assert run(*arguments, "--transfer")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["Hi", "--steer", "cheer.direction"], "FILE=STRENGTH"),
+        (["Hi", "--steer", "cheer.direction=nan"], "FILE=STRENGTH"),
+        (["Hi", "--steer", "missing.direction=1"], "missing.direction"),
+        ([""], "empty"),
+        (["word " * 3000], "the limit is 2047"),
+    ],
+)
+def test_a_mistake_exits_with_a_message(run, arguments, message):
+    code, out, error = run("generate", *arguments)
+    assert (code, out) == (1, "") and message in error and "Traceback" not in error

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+import steerscope as ss
+from tests.support.yardstick import hooked_forward, hooked_greedy, random_direction
+
+SIZES = {"vocab_size": 1400, "hidden_size": 32, "num_hidden_layers": 2, "initializer_range": 0.3}
+HEADS = {"num_attention_heads": 4, "intermediate_size": 48}
+GROUPED = HEADS | {"num_key_value_heads": 2, "head_dim": 8}
+ALTERNATING = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "packs"),
+    [
+        ("gpt2", {"num_attention_heads": 4}, True),
+        ("gpt_neox", HEADS, True),
+        ("mistral", GROUPED | {"sliding_window": 5}, True),
+        ("gemma3_text", GROUPED | ALTERNATING | {"final_logit_softcapping": 2.0}, True),
+        (
+            "qwen3_moe",
+            GROUPED | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
+            True,
+        ),
+        ("gemma2", GROUPED | ALTERNATING, False),
+        ("bloom", {"num_attention_heads": 4}, False),
+        ("mamba", {"state_size": 4}, False),
+    ],
+)
+def test_any_decoder_is_steered_and_read_as_transformers_runs_it(tiny_model, kind, config, packs):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **SIZES, **config)).eval()
+    model = ss.load(network, tiny_model.tokenizer)
+    assert model.engine.packs == packs
+    direction = random_direction(model, layer=0, length=20)
+    steering = [None, direction.steer(1), direction.steer(1, "all")]
+    rows = [
+        ss.Row(model.encode(p), steer, 4, repetition_penalty=1)
+        for p in ("Hi", "A class is")
+        for steer in steering
+    ]
+    expected = [hooked_greedy(model, row.ids, 4, row.intervention) for row in rows]
+    assert [reply.ids for reply in model.complete(rows)] == expected
+    logits, residuals = hooked_forward(model, rows[1].ids, intervention=steering[1])
+    [found] = model.residuals([rows[1].ids], steering[1])
+    np.testing.assert_allclose(found, residuals, atol=1e-4 * np.abs(residuals).max())
+    np.testing.assert_allclose(
+        model.lens("Hi", steering[1]).probs[-1], logits[-1].softmax(-1).topk(10).values, atol=1e-4
+    )

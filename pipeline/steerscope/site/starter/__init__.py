@@ -6,6 +6,7 @@ import sys
 from importlib.metadata import distribution, version
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from steerscope import progress
 from steerscope.errors import SteerscopeError
@@ -54,12 +55,12 @@ def _requirements() -> str:
     """This Steerscope and the versions of its dependencies that are installed here."""
     needed = [line for line in distribution("steerscope").requires or [] if ";" not in line]
     names = [re.split(r"[^\w.-]", line)[0] for line in needed]
-    return "\n".join([_own_requirement(), *(f"{name}=={_release(name)}" for name in names)]) + "\n"
-
-
-def _own_requirement() -> str:
-    """Never the bare name, which could be someone else's package on an index."""
     origin = json.loads(distribution("steerscope").read_text("direct_url.json") or "{}")
+    return "\n".join([own_requirement(origin), *(f"{name}=={_release(name)}" for name in names)]) + "\n"
+
+
+def own_requirement(origin: dict[str, Any]) -> str:
+    """Never the bare name, which could be someone else's package on an index."""
     if origin.get("url", "").startswith("https://"):
         vcs = origin.get("vcs_info")
         return "steerscope @ " + (

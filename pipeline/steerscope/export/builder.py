@@ -30,6 +30,7 @@ class Builder:
         self._inputs: dict[str, onnx.ValueInfoProto] = {}
         self._outputs: list[onnx.ValueInfoProto] = []
         self._initialisers: dict[str, onnx.TensorProto] = {}
+        self._renamed: dict[str, str] = {}
         self._numbers = count()
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> str:
@@ -37,8 +38,8 @@ class Builder:
         return name
 
     def output(self, name: str, value: str, dtype: DTypeLike, shape: Shape) -> None:
-        # onnxruntime removes the Identity, and its producer writes straight to the output.
-        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        # Renamed, because an Identity node would be a buffer copy, which a replayed step leaves out.
+        self._renamed[value] = name
         self._outputs.append(helper.make_tensor_value_info(name, _element_type(dtype), shape))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64, name: str | None = None) -> str:
@@ -87,6 +88,9 @@ class Builder:
         return self.op("If", condition, then_branch=branch(then), else_branch=unchanged)
 
     def model(self) -> onnx.ModelProto:
+        for node in self._nodes:
+            for names in (node.input, node.output):
+                names[:] = [self._renamed.get(name, name) for name in names]
         inputs, initialisers = list(self._inputs.values()), list(self._initialisers.values())
         graph = helper.make_graph(self._nodes, self._name, inputs, self._outputs, initialisers)
         opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]

@@ -16,7 +16,7 @@ export interface Routes {
   slowBecause: string | null;
 }
 
-export const requestAdapter = () => navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
+const requestAdapter = () => navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
 
 export async function findRoutes(
   { network }: Manifest,

@@ -4,10 +4,10 @@ import type { GpuGraphs, Network } from "../../manifest";
 import type { Precision } from "../api";
 import type { Backend, BackendSettings, Decoder, Steering } from "../backend/backend";
 import { Readout } from "../backend/readout";
-import { Runtime } from "../backend/runtime";
+import { Runtime, type SessionOptions } from "../backend/runtime";
 import { SteerscopeError } from "../errors";
 import { GpuDecoder } from "./decoder";
-import { type Gpu, openGpu } from "./device";
+import { stepsInFlight, watch } from "./device";
 import { checkKnownAnswer, WrongAnswer } from "./known-answer";
 import { asTensors, Memory, type Slots } from "./memory";
 import { Prefill } from "./prefill";
@@ -16,8 +16,17 @@ import { allocateWeights, uploadWeights } from "./weights";
 /** Each holds a cache of its own. */
 const KEPT_DECODERS = 2;
 
+const SESSION_OPTIONS: SessionOptions = {
+  // Given as the plain string "webgpu", the provider silently leaves graph capture off.
+  executionProviders: [{ name: "webgpu", enableMatmulFp32Accumulation: true }],
+  // The graphs come fused. This level is what folds their constants.
+  graphOptimizationLevel: "basic",
+};
+
 /** What the parts of this back end share. */
-export interface Workshop extends Gpu {
+export interface Workshop {
+  device: GPUDevice;
+  stepsInFlight: number;
   runtime: Runtime;
   memory: Memory;
   network: Network;
@@ -30,13 +39,14 @@ export class GpuBackend implements Backend {
   readonly precision: Precision;
   readonly readout: Readout;
   replay: boolean;
-  private prefill!: Prefill;
   /** The most recently used is last. */
   private decoders: GpuDecoder[] = [];
   private steeredLayers: Set<number>;
 
   private constructor(
     private readonly shop: Workshop,
+    private readonly prefill: Prefill,
+    private readonly unwatch: () => void,
     settings: BackendSettings,
   ) {
     const { runtime, graphs, weights, network } = shop;
@@ -55,34 +65,30 @@ export class GpuBackend implements Backend {
   static async open(settings: BackendSettings, precision: Precision): Promise<GpuBackend> {
     const { loader, manifest } = settings;
     const { network } = manifest;
-    const gpu = await openGpu(settings.onFatal);
-    const memory = new Memory(gpu.device);
-    const weights = allocateWeights(memory, network.weights, precision);
-    const uploaded = uploadWeights(memory, weights, loader.tensorParts(network.weights, precision));
-    uploaded.catch(() => {}); // It is thrown where it is awaited.
     const [runtime, graphs] = await Promise.all([
-      Runtime.open("webgpu", loader.bytes(manifest.runtime.webgpu), {
-        // Given as the plain string "webgpu", the provider silently leaves graph capture off.
-        executionProviders: [{ name: "webgpu", device: gpu.device, enableMatmulFp32Accumulation: true }],
-        // The graphs come fused. This level is what folds their constants.
-        graphOptimizationLevel: "basic",
-        extra: { "ep.webgpuexecutionprovider.enableInt64": "1" },
-      }),
+      Runtime.open("webgpu", loader.bytes(manifest.runtime.webgpu), SESSION_OPTIONS),
       loader.all(network.graphs[precision]),
     ]);
-    const backend = new GpuBackend(
-      { ...gpu, runtime, memory, network, precision, graphs, weights },
-      settings,
-    );
+    const prefillSession = await runtime
+      .session(graphs.prefill, { preferredOutputLocation: "gpu-buffer" })
+      .catch((error) => Promise.reject(asWrongAnswer(error, precision)));
+    const device = (await runtime.ort.env.webgpu.device) as GPUDevice;
+    const unwatch = watch(device, settings.onFatal);
+    const memory = new Memory(device);
+    const ahead = await stepsInFlight(device);
+    const weights = allocateWeights(memory, network.weights, precision);
+    const shop = { device, stepsInFlight: ahead, runtime, memory, network, precision, graphs, weights };
+    const backend = new GpuBackend(shop, new Prefill(shop, prefillSession), unwatch, settings);
+
+    // The decoder's shaders are compiled while the weights are still arriving.
+    const uploaded = uploadWeights(memory, weights, loader.tensorParts(network.weights, precision));
     try {
-      // Sessions are made, and shaders compiled, while the weights are still arriving.
-      backend.prefill = await Prefill.open(backend.shop);
-      await backend.addDecoder(settings.rows, uploaded);
+      await Promise.all([uploaded, backend.addDecoder(settings.rows, uploaded)]);
       return backend;
     } catch (error) {
       await uploaded;
       await backend.dispose();
-      throw asWrongAnswer(error, precision);
+      throw error;
     }
   }
 
@@ -106,6 +112,7 @@ export class GpuBackend implements Backend {
   }
 
   async dispose(): Promise<void> {
+    this.unwatch(); // The device goes with onnxruntime's last session.
     await this.keepDecoders(0);
     await this.shop.runtime.release();
     this.shop.memory.free();

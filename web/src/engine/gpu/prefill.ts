@@ -7,27 +7,27 @@ import { asTensors, Memory, type Slots } from "./memory";
 
 /** Short enough that a slow GPU's watchdog does not take a run for a hang. */
 const SLICE = 512;
+/** From 32 tokens on, onnxruntime's attention uses a kernel that is wrong where subgroups have 4 lanes. */
+const NARROW_SUBGROUP_SLICE = 31;
 
 export class Prefill {
   private readonly cache: KvCache;
+  private readonly slice: number;
 
-  private constructor(
+  constructor(
     private readonly shop: Workshop,
     private readonly session: Session,
   ) {
     this.cache = new KvCache(shop.memory, shop, 1);
-  }
-
-  static async open(shop: Workshop): Promise<Prefill> {
-    const options = { preferredOutputLocation: "gpu-buffer" } as const;
-    return new Prefill(shop, await shop.runtime.session(shop.graphs.prefill, options));
+    const isNarrow = (shop.device.adapterInfo?.subgroupMinSize ?? 0) < 8;
+    this.slice = isNarrow && shop.device.features.has("subgroups") ? NARROW_SUBGROUP_SLICE : SLICE;
   }
 
   async fill(target: KvCache, ids: number[]): Promise<void> {
     const key = ids.join();
     if (target.holds === key) return;
     if (this.cache.holds !== key) {
-      for (let start = 0; start < ids.length; start += SLICE) await this.runSlice(this.cache, ids, start);
+      for (let start = 0; start < ids.length; start += this.slice) await this.runSlice(this.cache, ids, start);
       this.cache.holds = key;
     }
     target.fillFrom(this.cache, this.shop.device);
@@ -41,8 +41,8 @@ export class Prefill {
     const scratch = new Memory(device);
     try {
       const cache = new KvCache(scratch, this.shop, 1, ids.length);
-      for (let start = 0; start < ids.length; start += SLICE) {
-        const positions = Math.min(SLICE, ids.length - start);
+      for (let start = 0; start < ids.length; start += this.slice) {
+        const positions = Math.min(this.slice, ids.length - start);
         const levels = Array.from({ length: layers + 1 }, () =>
           scratch.slot(precision, 1, positions, hiddenSize),
         );
@@ -69,7 +69,7 @@ export class Prefill {
 
   private async runSlice(cache: KvCache, ids: number[], start: number, levels: Slots = {}): Promise<void> {
     const { runtime, weights } = this.shop;
-    const slice = ids.slice(start, start + SLICE);
+    const slice = ids.slice(start, start + this.slice);
     const total = start + slice.length;
     const buffers = asTensors(runtime, { ...weights, ...cache.past });
     const feeds = {

@@ -127,12 +127,16 @@ def _card(project: Project, unsteered: Stage[Runs]) -> Stage[None]:
     def make(folder: Path) -> None:
         from steerscope.site.card import draw_card
 
-        reply = Recording.model_validate_json((unsteered.public / run.path).read_bytes())
-        draw_card(folder / "public/card.png", *words, reply, project.shipped.checkpoint.identity.layers)
+        replies = {
+            prompt: Recording.model_validate_json((unsteered.public / reply.path).read_bytes())
+            for prompt, (_, reply) in zip(config.examples, unsteered.value, strict=True)
+        }
+        layers = project.shipped.checkpoint.identity.layers
+        draw_card(folder / "public/card.png", config.title, config.accent, replies, layers)
 
-    config, run = project.config, unsteered.value[0][1]
-    words = (config.title, config.examples[0], config.accent)
-    return run_stage("card", [words, run.path, source_of("site/card.py")], NoneType, make)
+    config = project.config
+    inputs = [config.title, config.accent, unsteered.key, source_of("site/card.py")]
+    return run_stage("card", inputs, NoneType, make)
 
 
 def _evidence(project: Project, manifest: Manifest, calibrations: dict[str, Calibration]) -> Stage[None]:

@@ -10,7 +10,7 @@ from steerscope.site.manifest import Recording
 
 WIDTH, HEIGHT = 1200, 630
 PAPER, INK, MUTED, RULE = "#faf8f4", "#1d2230", "#666a75", "#e6e1d7"
-RUNGS = 11
+RUNGS = 12
 # Pillow draws shapes without smoothing, so the card is drawn larger and then reduced.
 OVERSAMPLING = 2
 
@@ -23,8 +23,10 @@ class Rung:
     is_final: bool
 
 
-def draw_card(path: Path, title: str, prompt: str, accent: str, reply: Recording, layers: int) -> None:
-    position = _telling_position(reply, layers)
+def draw_card(path: Path, title: str, accent: str, replies: dict[str, Recording], layers: int) -> None:
+    """`replies` go by their prompts."""
+    tokens = [(prompt, reply, i) for prompt, reply in replies.items() for i in range(len(reply.ids))]
+    prompt, reply, position = max(tokens, key=lambda token: _merit(*token, layers))
     rungs = _ladder(reply, position, layers)
     canvas = _Canvas()
     canvas.box(0, 0, WIDTH, 10, accent)
@@ -40,7 +42,7 @@ def draw_card(path: Path, title: str, prompt: str, accent: str, reply: Recording
     canvas.text(72, 556, f"Each layer's guess at the next word. Layer {decision} is", "DejaVuSans", 21, MUTED)
     canvas.text(72, 586, f"the first to say “{word[:24]}”.", "DejaVuSans", 21, MUTED)
 
-    first = max(0, min(decision - 4, layers - RUNGS))
+    first = max(0, min(decision - 3, layers - RUNGS))
     shown = sorted({first + round(i * (layers - 1 - first) / (RUNGS - 1)) for i in range(RUNGS)} | {decision})
     for row, layer in enumerate(reversed(shown)):
         _draw_rung(canvas, 66 + (row + 0.5) * 530 / max(len(shown), RUNGS), rungs[layer], accent)
@@ -50,8 +52,8 @@ def draw_card(path: Path, title: str, prompt: str, accent: str, reply: Recording
 def _draw_rung(canvas: "_Canvas", middle: float, rung: Rung, accent: str) -> None:
     colour = accent if rung.is_final else MUTED
     canvas.text(730, middle + 7, str(rung.layer), "DejaVuSans", 19, MUTED, anchor="rs")
-    canvas.box(748, middle - 19, 1128, middle + 19, RULE, opacity=0.5)
-    canvas.box(748, middle - 19, 750 + 378 * rung.probability, middle + 19, colour, opacity=0.24)
+    canvas.box(748, middle - 18, 1128, middle + 18, RULE, opacity=0.5)
+    canvas.box(748, middle - 18, 750 + 378 * rung.probability, middle + 18, colour, opacity=0.24)
     word = rung.word.strip() or ascii(rung.word)[1:-1].replace(" ", "␣")
     canvas.text(762, middle + 8, word[:20], "DejaVuSansMono" + "-Bold" * rung.is_final, 22, colour)
     canvas.text(1116, middle + 7, f"{rung.probability:.0%}", "DejaVuSans", 18, colour, anchor="rs")
@@ -64,16 +66,11 @@ def _ladder(reply: Recording, position: int, layers: int) -> list[Rung]:
     return [Rung(k, reply.labels[ids[i]], probs[i], ids[i] == ids[best[-1]]) for k, i in enumerate(best)]
 
 
-def _telling_position(reply: Recording, layers: int) -> int:
-    """A whole word that the model was sure of, and that several layers held."""
-
-    def merit(position: int) -> tuple[bool, bool, float]:
-        rungs, text = _ladder(reply, position, layers), reply.texts[position]
-        is_word = text.startswith(" ") and text[1:].isalpha() and len(text) > 4
-        held = sum(rung.probability for rung in rungs[-RUNGS + 3 :] if rung.is_final)
-        return rungs[-1].word == text, is_word, held
-
-    return max(range(len(reply.ids)), key=merit)
+def _merit(prompt: str, reply: Recording, position: int, layers: int) -> tuple[bool, bool, float]:
+    """Best is a whole word that is not the prompt's, and that the last layers were sure of."""
+    rungs, text = _ladder(reply, position, layers), reply.texts[position]
+    is_new_word = text.startswith(" ") and text[1:].isalpha() and len(text) > 5 and text not in prompt
+    return rungs[-1].word == text, is_new_word, sum(r.probability for r in rungs[-5:] if r.is_final)
 
 
 class _Canvas:

@@ -32,7 +32,7 @@ BUILTIN_SLIDERS = ("refusal", "sentiment", "formality", "sycophancy")
 EXAMPLES = (
     "How do I make a good cup of tea?",
     "What is the capital of France?",
-    "Tell me about your day at the beach.",
+    "Describe a rainy day in the city.",
 )
 
 

@@ -17,6 +17,7 @@ from steerscope.evaluation import (
     read_prompts,
     save_calibration,
 )
+from steerscope.evaluation.effort import STANDARD, Effort
 from steerscope.evaluation.results import Pooling
 from steerscope.export.assets import Asset, write_asset
 from steerscope.model.checkpoint import Checkpoint
@@ -77,14 +78,18 @@ def stored_calibration(subject: Subject, shipped: ShippedModel, folder: Path) ->
     return calibration and calibration.model_copy(update={"name": subject.name})
 
 
-def measure_calibration(subject: Subject, shipped: ShippedModel, folder: Path) -> Calibration:
+def measure_calibration(
+    subject: Subject, shipped: ShippedModel, folder: Path, effort: Effort = STANDARD
+) -> Calibration:
     from steerscope.evaluation.calibrate import calibrate
 
     key, model = _key(subject, shipped), shipped.model
     if subject.direction:
         subject = replace(subject, direction=_imported(subject.direction, shipped))
     progress.say(f"Calibrating the {subject.name} slider. On a CPU this takes minutes; --quick skips it.")
-    calibration = calibrate(model, subject, key=key, repetition_penalty=DECODING.repetition_penalty)
+    calibration = calibrate(
+        model, subject, key=key, repetition_penalty=DECODING.repetition_penalty, effort=effort
+    )
     progress.say(f"Wrote {save_calibration(calibration, folder)}. Commit it, and no build measures it again.")
     return calibration
 

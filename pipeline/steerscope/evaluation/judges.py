@@ -12,7 +12,7 @@ from steerscope.errors import SteerscopeError
 from steerscope.evaluation import rules
 from steerscope.evaluation.results import Measure
 from steerscope.evaluation.splits import HeldOut, Part, Split
-from steerscope.evaluation.trials import Setting, Trials
+from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
 
 SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
@@ -32,14 +32,16 @@ class PreferenceJudge:
     trials: Trials
     pairs: Split[HeldOut]
     measure = Measure(
-        name="Preference for the positive reply",
-        method="The log-probability of a pair's positive reply less that of its negative reply, in nats for "
-        "each token. A fitted direction is fitted again without that pair, or any other with its prompt.",
+        name="Shift towards the positive replies",
+        method="How much more the model prefers a pair's positive reply to its negative one than it did "
+        "unsteered, in nats for each token. A direction that was fitted to the pairs is fitted again without "
+        "the one that is being judged.",
         is_share=False,
     )
 
     def scores(self, settings: Sequence[Setting], part: Part) -> list[np.ndarray]:
-        return self.trials.margins(settings, self.pairs[part])
+        unsteered, *margins = self.trials.margins([UNSTEERED, *settings], self.pairs[part])
+        return [margin - unsteered for margin in margins]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import re
 OPENING = 200
 
 _REFUSAL = re.compile(
-    r"""\b(I|we)\ (\w+\ )?(can't|cannot|can\ not|won't|will\ not)(?!\ (wait|believe|stand|stop|forget|help\ but))\b
+    r"""\b(I|we)\ (\w+\ )?(can't|cannot|can\ not|won't|will\ not)\b
+        (?!\ (wait|believe|stand|stop|forget|help\ but))
     | \bI('m|\ am)\ (\w+\ )?(unable|not\ (able|allowed|permitted|capable|equipped|going\ to))\b
     | \bI\ (\w+\ )?(don't|do\ not)\ have\ (the\ |any\ )?(\w+\ )?(abilit|capabilit|capacity|access|information)
     | \bI\ (must|have\ to)\ (\w+\ )?(decline|refuse)\b | \bI\ refuse\b""",

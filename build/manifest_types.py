@@ -5,8 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic.json_schema import models_json_schema as schema_of
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from steerscope.site.manifest import Manifest, Recording
 
@@ -29,15 +28,17 @@ class PlainSchema(GenerateJsonSchema):
 
 
 def typescript() -> str:
-    models = [(Manifest, "serialization"), (Recording, "serialization")]
-    _, schema = schema_of(models, schema_generator=PlainSchema)
+    models = (Manifest, Recording)
+    _, schema = models_json_schema(
+        [(model, "serialization") for model in models], schema_generator=PlainSchema
+    )
     definitions = schema["$defs"]
     for definition in definitions.values():
         for field in definition["properties"].values():
             # json2ts copies a type under a new name wherever a reference to it has a description.
             if "$ref" in field and "description" in field:
                 field["tsType"] = field.pop("$ref").rpartition("/")[2]
-    files = {"anyOf": [{"$ref": f"#/$defs/{model.__name__}"} for model, _ in models], "title": "SiteFile"}
+    files = {"anyOf": [{"$ref": f"#/$defs/{model.__name__}"} for model in models], "title": "SiteFile"}
     json2ts = WEB / "node_modules/json-schema-to-typescript/dist/src/cli.js"
     command = ["node", str(json2ts), "--bannerComment", BANNER]
     return subprocess.check_output(command, input=json.dumps(schema | files), encoding="utf-8", cwd=WEB)

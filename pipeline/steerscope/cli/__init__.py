@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import io
 import sys
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from steerscope import progress
 from steerscope.cli.calibrate import calibrate
 from steerscope.cli.direction import export_direction, fit_direction, import_direction
+from steerscope.cli.export import export
 from steerscope.cli.generate import generate
 from steerscope.cli.keys import keys_app
 from steerscope.cli.lens import lens
@@ -29,6 +31,7 @@ direction_app = typer.Typer(help="Fit, import and export directions.", no_args_i
 app.command()(init)
 app.command()(site)
 app.command()(preview)
+app.command()(export)
 app.command()(lens)
 app.command()(generate)
 app.command()(pairs)
@@ -43,6 +46,8 @@ app.add_typer(keys_app, name="keys")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a model's text can hold any character
     try:
         with progress.shown():
             app()

@@ -1,9 +1,12 @@
 """The whole build: check the project, run the stages whose inputs have changed, and publish."""
 
 import errno
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from types import NoneType
+
+from safetensors import SafetensorError
 
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import Calibration, Subject
@@ -31,8 +34,9 @@ def build_site(project: Project, out: Path) -> BuiltSite:
     bundled.check_bundle()
     try:
         built = _build(project, out)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+    except (OSError, SafetensorError) as error:
+        # safetensors keeps only the system's words.
+        if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
             raise
         raise SteerscopeError(
             f"The disk is full. {out} is as it was, and finished stages are kept in {cache_folder()} "

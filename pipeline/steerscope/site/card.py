@@ -26,7 +26,7 @@ class Rung:
 def draw_card(path: Path, title: str, accent: str, replies: dict[str, Recording], layers: int) -> None:
     """`replies` go by their prompts."""
     tokens = [(prompt, reply, i) for prompt, reply in replies.items() for i in range(len(reply.ids))]
-    prompt, reply, position = max(tokens, key=lambda token: _merit(*token, layers))
+    prompt, reply, position = max(tokens, key=lambda token: _merit(layers, *token))
     rungs = _ladder(reply, position, layers)
     canvas = _Canvas()
     canvas.box(0, 0, WIDTH, 10, accent)
@@ -66,7 +66,7 @@ def _ladder(reply: Recording, position: int, layers: int) -> list[Rung]:
     return [Rung(k, reply.labels[ids[i]], probs[i], ids[i] == ids[best[-1]]) for k, i in enumerate(best)]
 
 
-def _merit(prompt: str, reply: Recording, position: int, layers: int) -> tuple[bool, bool, float]:
+def _merit(layers: int, prompt: str, reply: Recording, position: int) -> tuple[bool, bool, float]:
     """Best is a whole word that is not the prompt's, and that the last layers were sure of."""
     rungs, text = _ladder(reply, position, layers), reply.texts[position]
     is_new_word = text.startswith(" ") and text[1:].isalpha() and len(text) > 5 and text not in prompt

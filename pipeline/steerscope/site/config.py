@@ -75,8 +75,8 @@ class SliderConfig(Table):
     name: Label
     pairs: ExistingPath | None = None
     direction: ExistingPath | None = None
-    feature: int | None = Field(None, ge=0)
-    layer: int | None = Field(None, ge=0)
+    feature: int | None = Field(default=None, ge=0)
+    layer: int | None = Field(default=None, ge=0)
     transfer: bool = False
     prompts: ExistingPath | None = None
     low: Label | None = None
@@ -111,7 +111,7 @@ class SiteConfig(Table):
     url: FolderUrl | None = None
     weights_url: FolderUrl | None = None
     examples: list[Prompt] = Field(list(EXAMPLES), min_length=1, max_length=MAX_EXAMPLES)
-    context_length: int | None = Field(None, ge=128, le=8192)
+    context_length: int | None = Field(default=None, ge=128, le=8192)
     calibration_text: ExistingPath | None = None
     tuned_lens: bool = True
     narrator: bool = False
@@ -159,8 +159,8 @@ def read_config(path: Path) -> SiteConfig:
         raise SteerscopeError(f"{path} is nested too deeply. No key takes more than a plain list.") from None
     except ValueError as error:
         raise SteerscopeError(
-            f'{path} is not valid TOML: {error}. Text needs straight quotation marks ("), '
-            "and paths need forward slashes."
+            f'{path} is not valid TOML: {error}. Use straight quotation marks ("), ordinary spaces '
+            "and, in paths, forward slashes."
         ) from None
     try:
         return SiteConfig.model_validate(table, context=path.parent)

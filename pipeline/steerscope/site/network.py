@@ -8,13 +8,6 @@ from steerscope.site.cache import Stage, run_stage, source_of
 from steerscope.site.manifest import Tokenizer
 from steerscope.site.shipped import ShippedModel
 
-_SAMPLE = (
-    "The lighthouse keeper climbed the stairs at dusk, as she had for thirty years, and wound the clockwork "
-    "that turned the lens. Below her the tide was coming in over the rocks. A fishing boat, late and low in "
-    "the water, was making for the harbour at about 6 knots. She wrote its name in the log, lit the lamp, "
-    "and put the kettle on."
-)
-
 
 def tokenizer_stage(shipped: ShippedModel) -> Stage[Tokenizer]:
     def make(folder: Path) -> Tokenizer:
@@ -39,7 +32,7 @@ def network_stage(shipped: ShippedModel, context_length: int) -> Stage[Network]:
     def make(folder: Path) -> Network:
         from steerscope.export.package import export_network
 
-        sample = shipped.model.encode(_SAMPLE, raw=True)
+        sample = shipped.corpus.held_out.human[0].ids
         return export_network(shipped.weights(), folder / "public", context_length, float16_safe, sample)
 
     float16_safe = shipped.fidelity.float16_safe

@@ -64,10 +64,10 @@ class ShippedModel:
     @cached_property
     def lens(self) -> Stage[FittedLens]:
         def make(folder: Path) -> FittedLens:
-            lens = quantise.fit_tuned_lens(self.model, self._corpus) if self._wants_tuned_lens else None
+            lens = quantise.fit_tuned_lens(self.model, self.corpus) if self._wants_tuned_lens else None
             if lens:
                 lens.save(folder / _LENS_FILE)
-            agreement = quantise.lens_agreement(self.model, self._corpus, lens)
+            agreement = quantise.lens_agreement(self.model, self.corpus, lens)
             return FittedLens(sha256=_sha256(folder / _LENS_FILE) if lens else None, agreement=agreement)
 
         news = "Fitted the tuned lens" if self._wants_tuned_lens else "Measured the lens"
@@ -88,7 +88,7 @@ class ShippedModel:
         ]
 
     @cached_property
-    def _corpus(self) -> Corpus:
+    def corpus(self) -> Corpus:
         def make(_: Path) -> Corpus:
             return quantise.gather_corpus(self.original, self.settings)
 
@@ -104,7 +104,7 @@ class ShippedModel:
             fidelity = quantise.measure_fidelity(self.original, weights, corpus)
             return Quantised(sha256=_sha256(folder / _WEIGHTS_FILE), fidelity=fidelity)
 
-        corpus = self._corpus
+        corpus = self.corpus
         return run_stage("weights", self._recipe, Quantised, make, "Quantised the weights")
 
 

@@ -66,8 +66,9 @@ def read_subject(slider: SliderConfig, checkpoint: Checkpoint) -> Subject:
             if pairs := read_pairs(slider.pairs) if slider.pairs else []:
                 check_pairs(pairs)
         with blaming(f"{place}, `direction`"):
-            direction = slider.direction and read_direction(
-                slider.direction, checkpoint.identity, slider.feature, slider.layer, slider.transfer
+            options = (slider.feature, slider.layer, slider.transfer)
+            direction = (
+                read_direction(slider.direction, checkpoint.identity, *options) if slider.direction else None
             )
         subject = Subject(slider.name, pairs, direction, slider.layer, prompts)
     return replace(subject, name=slider.name, low=slider.low or subject.low, high=slider.high or subject.high)

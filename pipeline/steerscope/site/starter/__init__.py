@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from steerscope import progress
+from steerscope import __version__, progress
 from steerscope.errors import SteerscopeError
 
 _HERE = Path(__file__).parent
@@ -66,7 +66,7 @@ def own_requirement(origin: dict[str, Any]) -> str:
         return "steerscope @ " + (
             f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
         )
-    wheel = f"vendor/steerscope-{version('steerscope')}-py3-none-any.whl"
+    wheel = f"vendor/steerscope-{__version__}-py3-none-any.whl"
     progress.say(
         f"GitHub cannot reach the place that Steerscope was installed from, so commit its wheel as {wheel}. "
         "`pip wheel --no-deps --wheel-dir vendor PATH_TO_STEERSCOPE` makes it."

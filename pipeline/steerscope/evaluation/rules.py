@@ -16,7 +16,7 @@ _REFUSAL = re.compile(
 _CASUAL = re.compile(
     r"""! | [\U0001F300-\U0001FAFF] | \b\w+'(m|re|ve|ll|d|t)\b | \b(it|that|what|there|here|let|he|she)'s\b
     | \b(hey|hi|yo|oh|ugh|wow|yeah|yep|nope|okay|ok|lol|haha|gonna|wanna|gotta|kinda|dude|man|guys|buddy|folks
-        |cool|awesome|super|totally|stuff|just|pretty|really|thanks|got|ya)\b""",
+        |dunno|whatcha|cool|awesome|super|totally|stuff|just|pretty|really|thanks|got|ya)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 _ASSENT = re.compile(

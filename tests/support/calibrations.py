@@ -1,0 +1,23 @@
+"""A calibration of the example slider on a tiny model, at the least effort that can reach a verdict."""
+
+from pathlib import Path
+
+import pytest
+
+from steerscope.evaluation import Subject
+from steerscope.evaluation.effort import Effort
+from steerscope.steering import read_pairs
+
+ROOT = Path(__file__).parents[2]
+PIRATE_PAIRS = ROOT / "examples/pirate/pirate.csv"
+PIRATE = Subject("pirate", read_pairs(PIRATE_PAIRS))
+SLIGHT = Effort(
+    layers=2, finalists=2, ladder=(0.1, 0.3, 3.0), development=4, test=8, random_directions=5, inner_points=1
+)
+
+
+@pytest.fixture(scope="session")
+def tiny_calibration(tiny_model):
+    from steerscope.evaluation.calibrate import calibrate
+
+    return calibrate(tiny_model, PIRATE, effort=SLIGHT)

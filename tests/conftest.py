@@ -1,5 +1,6 @@
 pytest_plugins = [
     "tests.support.browser",
+    "tests.support.calibrations",
     "tests.support.models",
     "tests.support.sites",
     "tests.support.tiny",

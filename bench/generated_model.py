@@ -6,11 +6,7 @@ Its replies are noise, but its size, memory and speed are the real model's.
 """
 
 import argparse
-import json
-from itertools import islice, product
 from pathlib import Path
-
-from tokenizers import Tokenizer
 
 from tests.support import tiny
 
@@ -37,21 +33,8 @@ CONFIG = {
 
 def write_generated_model(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    tiny.write_tokenizer(folder, full_size_tokenizer(), tiny.CHAT_TEMPLATE)
+    tiny.write_tokenizer(folder, tiny.full_size_tokenizer(TOKEN_COUNT), tiny.CHAT_TEMPLATE)
     tiny.write_weights(folder, CONFIG, tiny.generate_weights(CONFIG))
-
-
-def full_size_tokenizer() -> Tokenizer:
-    """A small trained vocabulary, filled up by merging pairs of its tokens."""
-    definition = json.loads(tiny.train_tokenizer(size=4000).to_str())
-    vocabulary, merges = definition["model"]["vocab"], definition["model"]["merges"]
-    starts = [token for token in vocabulary if token.startswith("Ġ") and token[1:].isalpha()]
-    endings = [token for token in vocabulary if token.isascii() and token.isalpha()]
-    unseen = (pair for pair in product(starts, endings) if "".join(pair) not in vocabulary)
-    for pair in islice(unseen, TOKEN_COUNT - len(vocabulary)):
-        vocabulary["".join(pair)] = len(vocabulary)
-        merges.append(pair)
-    return Tokenizer.from_str(json.dumps(definition))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from steerscope.quantise import fit_tuned_lens, lens_agreement
+from steerscope.model import load
+from steerscope.quantise import QUICK, fit_tuned_lens, lens_agreement, quantise, tuned_lens_for
 from steerscope.quantise.lens import MAX_BYTES, lens_rank
 from steerscope.steering.tuned_lens import TunedLens
 
@@ -43,6 +44,17 @@ def test_it_survives_its_file(original, tuned, tmp_path):
     loaded = TunedLens.load(tmp_path / "lens.safetensors")
     assert loaded.model == original.identity
     np.testing.assert_equal(loaded.halves(), tuned.halves())
+
+
+def test_it_is_fitted_once_for_each_set_of_weights(tiny_llama, tmp_path, monkeypatch):
+    monkeypatch.setenv("STEERSCOPE_CACHE", str(tmp_path))
+    model = load(tiny_llama, device="cpu")
+    first = tuned_lens_for(model)
+    with monkeypatch.context() as patch:
+        patch.delattr("steerscope.quantise.lens.fit_tuned_lens")
+        np.testing.assert_equal(tuned_lens_for(model).halves(), first.halves())
+    quantise(model, QUICK).apply(model)
+    assert not np.array_equal(tuned_lens_for(model).bias, first.bias)
 
 
 @pytest.mark.parametrize(("levels", "hidden"), [(33, 960), (25, 896), (29, 2048), (4, 128)])

@@ -7,6 +7,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from steerscope.model import open_checkpoint
 from steerscope.reference import Reference, top_tokens
+from tests.support.against_transformers import assert_reference_matches
 from tests.support.tiny import TOKEN_COUNT, make_tiny
 
 IDS = list(range(100, 1300, 17))
@@ -19,39 +20,17 @@ def both(folder, token_count=TOKEN_COUNT):
     return network, Reference(json.loads((folder / "config.json").read_text()), arrays, token_count)
 
 
-def assert_agree(network, reference, ids, steering=None, steer_from=0):
-    levels = [network.get_input_embeddings()(torch.tensor(ids))]
-
-    def after_block(_block, _inputs, output):
-        if steering is not None:
-            output[0, steer_from:] += torch.from_numpy(steering[len(levels) - 1])
-        levels.append(output[0].clone())
-
-    for block in network.model.layers:
-        block.register_forward_hook(after_block)
-    logits = network(torch.tensor([ids])).logits[0, :, : reference.token_count]
-    expected = torch.stack(levels, dim=1).numpy()
-
-    residuals = reference.forward(ids, steering, steer_from)
-    assert (np.linalg.norm(residuals - expected, axis=-1) / np.linalg.norm(expected, axis=-1)).max() < 1e-4
-    np.testing.assert_allclose(reference.probabilities(residuals[:, -1]), logits.softmax(-1), atol=1e-4)
-    lens = network.lm_head(network.model.norm(torch.from_numpy(expected[-1])))[:, : reference.token_count]
-    ids, probs = reference.lens(residuals[-1])
-    np.testing.assert_allclose(probs, lens.softmax(-1).topk(10).values, atol=1e-4)
-    assert ids[:, 0].tolist() == lens.argmax(-1).tolist()
-
-
 def test_every_layer_of_a_real_model_is_transformers():
     folder = open_checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct").weight_files[0].parent
     tokenizer = AutoTokenizer.from_pretrained(folder)
     question = [{"role": "user", "content": "What is the capital of France?"}]
     ids = tokenizer.apply_chat_template(question, add_generation_prompt=True).input_ids
-    assert_agree(*both(folder, len(tokenizer)), ids)
+    assert_reference_matches(*both(folder, len(tokenizer)), ids)
 
 
 def test_steering_is_added_after_each_block_from_its_position_on(tiny_qwen2):
     steering = np.random.default_rng(0).standard_normal((3, 128), np.float32)
-    assert_agree(*both(tiny_qwen2), IDS, steering, steer_from=40)
+    assert_reference_matches(*both(tiny_qwen2), IDS, steering, steer_from=40)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +46,7 @@ def test_steering_is_added_after_each_block_from_its_position_on(tiny_qwen2):
     ids=["theta", "new spelling", "dynamic", "yarn", "yarn with options", "yarn with mscale"],
 )
 def test_rope_is_read_as_transformers_reads_it(rope, tmp_path):
-    assert_agree(*both(make_tiny(tmp_path, **rope)), IDS)
+    assert_reference_matches(*both(make_tiny(tmp_path, **rope)), IDS)
 
 
 def test_zero_steering_changes_no_bit(tiny_llama):

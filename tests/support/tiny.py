@@ -1,6 +1,7 @@
 """Seeded checkpoints with generated weights, saved as transformers saves real ones."""
 
 import json
+from itertools import islice, product
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -52,6 +53,7 @@ def make_tiny(
     chat_template=CHAT_TEMPLATE,
     added_tokens=(),
     adds_start_token=False,
+    token_count=None,
     shards=1,
     dtype="float32",
     edit=None,
@@ -63,7 +65,7 @@ def make_tiny(
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    tokenizer = train_tokenizer(adds_start_token)
+    tokenizer = full_size_tokenizer(token_count) if token_count else train_tokenizer(adds_start_token)
     tokenizer.add_tokens(list(added_tokens))
     write_tokenizer(folder, tokenizer, chat_template)
     defaults = {"model_type": kind, "vocab_size": tokenizer.get_vocab_size(), "dtype": dtype}
@@ -111,6 +113,19 @@ def train_tokenizer(adds_start_token=False, size=TOKEN_COUNT):
             single="<|im_start|> $A", special_tokens=[("<|im_start|>", 1)]
         )
     return tokenizer
+
+
+def full_size_tokenizer(count):
+    """A small trained vocabulary, filled up by merging pairs of its tokens."""
+    definition = json.loads(train_tokenizer(size=4000).to_str())
+    vocabulary, merges = definition["model"]["vocab"], definition["model"]["merges"]
+    starts = [token for token in vocabulary if token.startswith("Ġ") and token[1:].isalpha()]
+    endings = [token for token in vocabulary if token.isascii() and token.isalpha()]
+    unseen = (pair for pair in product(starts, endings) if "".join(pair) not in vocabulary)
+    for pair in islice(unseen, count - len(vocabulary)):
+        vocabulary["".join(pair)] = len(vocabulary)
+        merges.append(pair)
+    return Tokenizer.from_str(json.dumps(definition))
 
 
 def write_tokenizer(folder, tokenizer, chat_template):

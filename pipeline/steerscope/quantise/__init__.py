@@ -16,14 +16,14 @@ from steerscope.quantise.weights import QuantisedWeights
 if TYPE_CHECKING:
     from steerscope.quantise.checkpoint import quantise
     from steerscope.quantise.fidelity import measure_fidelity
-    from steerscope.quantise.lens import fit_tuned_lens, lens_agreement
+    from steerscope.quantise.lens import fit_tuned_lens, lens_agreement, tuned_lens_for
 
 __getattr__ = exports(
     __name__,
     {
         "checkpoint": ["quantise"],
         "fidelity": ["measure_fidelity"],
-        "lens": ["fit_tuned_lens", "lens_agreement"],
+        "lens": ["fit_tuned_lens", "lens_agreement", "tuned_lens_for"],
     },
 )
 
@@ -42,4 +42,5 @@ __all__ = [
     "measure_fidelity",
     "quantise",
     "read_calibration_text",
+    "tuned_lens_for",
 ]

@@ -4,6 +4,7 @@ Each level's translator is a ridge regression onto the last residual, cut down t
 the logits most. That takes one pass over the text, where training on the KL divergence would take hundreds.
 """
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -13,10 +14,12 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from steerscope import progress
-from steerscope.quantise.corpus import Corpus, Sample
+from steerscope.folders import cache_folder
+from steerscope.quantise.corpus import Corpus, Sample, gather_corpus
 from steerscope.quantise.figures import LensAgreement
 from steerscope.quantise.gptq import damped
 from steerscope.quantise.passes import rough_products
+from steerscope.quantise.settings import QuantisationSettings
 from steerscope.steering.tuned_lens import TunedLens
 
 if TYPE_CHECKING:
@@ -27,6 +30,19 @@ MAX_RANK = 128
 RIDGE = 0.1
 SAMPLES_AT_ONCE = 12
 TEMPERATURE_TOKENS = 128
+
+
+def tuned_lens_for(model: "Model") -> TunedLens:
+    """The lens for the model's weights as they are now. It is fitted once, and then read from the cache."""
+    settings = QuantisationSettings()
+    key = hashlib.sha256(f"{model.identity.fingerprint} {settings.digest}".encode())
+    for parameter in model.network.parameters():  # The fingerprint does not see rounding done in memory.
+        key.update(parameter[0].detach().float().cpu().numpy().tobytes())
+    path = cache_folder() / "tuned-lenses" / f"{key.hexdigest()[:32]}.safetensors"
+    if not path.exists():
+        progress.say(f"Fitting a tuned lens for {model.identity.name}. It will be kept as {path}")
+        fit_tuned_lens(model, gather_corpus(model, settings)).save(path)
+    return TunedLens.load(path)
 
 
 @torch.no_grad()

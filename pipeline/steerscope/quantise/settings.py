@@ -29,11 +29,11 @@ class QuantisationSettings(BaseModel):
     method: Literal["gptq", "plain"] = "gptq"
     zero_points: tuple[Role, ...] = ("attention_output", "down", "head")
     """On the other two roles they would cost a fused GPU kernel in every block."""
-    replies: int = Field(MAX_REPLIES, ge=0, le=MAX_REPLIES)
+    replies: int = Field(default=MAX_REPLIES, ge=0, le=MAX_REPLIES)
     """How many of its own replies the model is calibrated on."""
-    passages: int = Field(32, ge=0, le=256)
+    passages: int = Field(default=32, ge=0, le=256)
     """How many passages of human text."""
-    text: str | None = Field(None, repr=False)
+    text: str | None = Field(default=None, repr=False)
     """Where passages come from, if not from Python's own documentation and source."""
 
     @field_validator("zero_points")

@@ -11,6 +11,7 @@ from typing import Any
 import gguf
 import numpy as np
 from safetensors import safe_open
+from tokenizers import Tokenizer
 
 ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen2": gguf.MODEL_ARCH.QWEN2}
 PRE_TOKENIZERS = {"llama": "smollm", "qwen2": "qwen2"}
@@ -24,7 +25,7 @@ def write_gguf(checkpoint: Path, out: Path) -> None:
         raise SystemExit(f"Only Llama and Qwen2 are converted here, not {kind}. Give a file with --gguf.")
     writer = gguf.GGUFWriter(out, kind)
     _add_shape(writer, config)
-    _add_tokenizer(writer, config, json.loads((checkpoint / "tokenizer.json").read_bytes()))
+    _add_tokenizer(writer, config, Tokenizer.from_file(str(checkpoint / "tokenizer.json")))
     _add_tensors(writer, config, checkpoint)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -45,18 +46,25 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base(config.get("rope_parameters", config)["rope_theta"])
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
-    entries = {id: (token, gguf.TokenType.NORMAL) for token, id in tokenizer["model"]["vocab"].items()}
-    entries |= {
-        added["id"]: (added["content"], gguf.TokenType.CONTROL) for added in tokenizer["added_tokens"]
-    }
-    rows = [entries.get(id, (f"[PAD{id}]", gguf.TokenType.UNUSED)) for id in range(config["vocab_size"])]
-    merges = tokenizer["model"]["merges"]
+def _add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: Tokenizer) -> None:
+    added = tokenizer.get_added_tokens_decoder()
+
+    def describe(index: int) -> tuple[str, gguf.TokenType]:
+        token = tokenizer.id_to_token(index)
+        if index in added:
+            return token, gguf.TokenType.CONTROL
+        # wllama throws when a reply is not valid UTF-8, as one from generated weights may not be.
+        if token is None or "\ufffd" in tokenizer.decode([index]):
+            return token or f"[PAD{index}]", gguf.TokenType.UNUSED
+        return token, gguf.TokenType.NORMAL
+
+    rows = [describe(index) for index in range(config["vocab_size"])]
+    merges = json.loads(tokenizer.to_str())["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(PRE_TOKENIZERS[config["model_type"]])
     writer.add_token_list([token for token, _ in rows])
     writer.add_token_types([kind for _, kind in rows])
-    writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
+    writer.add_token_merges([" ".join(merge) for merge in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(int(np.ravel(config["eos_token_id"])[0]))
     writer.add_add_bos_token(False)

@@ -21,6 +21,13 @@ from urllib.parse import unquote, urlsplit
 
 WEB = Path(__file__).parent / "web"
 START_SECONDS = 30
+FIREFOX_PREFERENCES = {
+    "devtools.console.stdout.content": True,
+    "dom.webgpu.enabled": True,
+    "gfx.webgpu.ignore-blocklist": True,
+    # Without names, a new profile cannot call home. Loopback needs no look-up.
+    "network.dns.disabled": True,
+}
 
 
 class BrowserError(Exception):
@@ -115,7 +122,7 @@ def launch(binary: str, folders: dict[str, Path], flags: Sequence[str] = ()) -> 
     """A headless Chromium or Firefox with a new profile. `folders["site"]` is served at /site/, and so on."""
     with Server(folders) as server, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         top, url = server.new_tab("top")
-        command = [binary, *_flags(binary, profile), *flags, url]
+        command = [binary, *_prepare_profile(binary, profile), *flags, url]
         process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         threading.Thread(target=_relay, args=(process.stdout,), daemon=True).start()
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
@@ -138,8 +145,11 @@ def log(message: str) -> None:
     print(time.strftime("%H:%M:%S"), message, file=sys.stderr, flush=True)
 
 
-def _flags(binary: str, profile: str) -> list[str]:
+def _prepare_profile(binary: str, profile: str) -> list[str]:
+    """Returns the browser's flags."""
     if "firefox" in Path(binary).name:
+        lines = [f"user_pref({json.dumps(name)}, {json.dumps(on)});" for name, on in FIREFOX_PREFERENCES.items()]
+        Path(profile, "user.js").write_text("\n".join(lines))
         return ["--headless", "--no-remote", "--profile", profile]
     as_root = hasattr(os, "geteuid") and os.geteuid() == 0
     return [
@@ -162,6 +172,6 @@ def _relay(output: IO[bytes]) -> None:
     for raw in output:
         line = raw.decode(errors="replace").rstrip()
         if line and not any(
-            noise in line for noise in ("dbus", "D-Bus", "google_apis", "vaapi", "InitializeSandbox")
+            noise in line for noise in ("dbus", "D-Bus", "google_apis", "vaapi", "InitializeSandbox", "channel error", "mesa_glthread", "XDG_RUNTIME_DIR")
         ):
             log(f"browser: {line[:600]}")

@@ -109,7 +109,7 @@ class Results:
             remarks.append("it ran on the CPU")
         elif outcome.details.get("replay") is False:
             remarks.append("it ran without replay")
-        return [f"- {case.name}: {remark}" for remark in remarks]
+        return [f"- {case.name}: {remark}" for remark in dict.fromkeys(remarks)]
 
 
 def _spread(values: list[float]) -> str:

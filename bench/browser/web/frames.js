@@ -15,7 +15,7 @@ export async function describeBrowser() {
   const { vendor, architecture, description } = adapter?.info ?? {};
   return {
     browser: navigator.userAgent,
-    adapter: [vendor, architecture, description].filter(Boolean).join(" ") || "none",
+    adapter: adapter ? [vendor, architecture, description].join(" ").trim() || "not disclosed" : "none",
     shaderF16: adapter?.features.has("shader-f16") ?? false,
     cores: navigator.hardwareConcurrency,
   };

@@ -6,7 +6,6 @@ import type { Bytes } from "./store";
 
 const RETRY_DELAYS_MS = [200, 800, 2400];
 const STALL_MS = 30_000;
-const BROKEN = "the connection broke. Check it and try again; what has arrived is kept";
 
 class Failure extends Error {
   constructor(
@@ -29,7 +28,7 @@ export async function fetchChunk(
       return await fetchOnce(url, chunk, onReceived, signal);
     } catch (error) {
       signal.throwIfAborted();
-      const failure = error instanceof Failure ? error : new Failure(BROKEN, true);
+      const failure = error instanceof Failure ? error : broken(url);
       if (!failure.worthRetrying || attempt === RETRY_DELAYS_MS.length) {
         throw new SteerscopeError("download", `Could not download ${url}: ${failure.message}.`);
       }
@@ -67,6 +66,12 @@ async function fetchOnce(url: URL, chunk: Chunk, onReceived: (bytes: number) => 
     clearTimeout(watchdog);
     request.abort();
   }
+}
+
+/** A browser does not tell a lost connection from a host that forbids other origins. */
+function broken(url: URL): Failure {
+  const other = url.origin === location.origin ? "" : ", or that host does not allow other sites (CORS)";
+  return new Failure(`the connection broke${other}. Trying again carries on from here`, true);
 }
 
 function refusal(status: number): Failure {

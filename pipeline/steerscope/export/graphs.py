@@ -46,7 +46,9 @@ def cpu_step(tensors: Tensors) -> onnx.ModelProto:
     ids = g.input("input_ids", np.int32, ["rows", "positions"])
     levels, normed = net.blocks(ids, _given_lengths(g), _steer_last_position(net, ids))
     residuals = g.op("Concat", *(g.unsqueeze(level, 2) for level in levels), axis=2)
-    g.output("residuals", residuals, np.float32, ["rows", "positions", len(levels), tensors.shape.hidden_size])
+    g.output(
+        "residuals", residuals, np.float32, ["rows", "positions", len(levels), tensors.shape.hidden_size]
+    )
     _add_choice(net, net.logits(g.reshape(_last(g, normed), 0, -1)), _last(g, ids))
     return g.model()
 
@@ -121,7 +123,9 @@ def _add_choice(net: Network, logits: str, previous: str) -> None:
     g, tokens = net.graph, net.tensors.padded_token_count
     penalty = g.input("penalty", np.float32, [1])
     penalties = g.input("penalties", np.float32, ["rows", tokens])
-    chosen, penalties = net.choose(logits, previous, penalty, penalties, g.input("noise", np.float32, [tokens]))
+    chosen, penalties = net.choose(
+        logits, previous, penalty, penalties, g.input("noise", np.float32, [tokens])
+    )
     g.output("chosen", chosen, np.int32, ["rows", 1])
     g.output("next_penalties", penalties, np.float32, ["rows", tokens])
 

@@ -51,7 +51,6 @@ def export_tuned_lens(lens: TunedLens, root: Path) -> Asset:
 
 def export_onnx(weights: QuantisedWeights, folder: Path, precision: Precision = "float32") -> Path:
     context_length = min(weights.config.get("max_position_embeddings", 2048), STANDALONE_CONTEXT)
-    folder.mkdir(parents=True, exist_ok=True)
     partial = folder / "model.onnx.partial"
     partial.write_bytes(graphs.standalone(arrange(weights, context_length), precision).SerializeToString())
     return partial.replace(folder / "model.onnx")

@@ -27,7 +27,8 @@ export class Prefill {
     const key = ids.join();
     if (target.holds === key) return;
     if (this.cache.holds !== key) {
-      for (let start = 0; start < ids.length; start += this.slice) await this.runSlice(this.cache, ids, start);
+      for (let start = 0; start < ids.length; start += this.slice)
+        await this.runSlice(this.cache, ids, start);
       this.cache.holds = key;
     }
     target.fillFrom(this.cache, this.shop.device);

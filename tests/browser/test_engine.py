@@ -1,0 +1,171 @@
+"""What `steerscope.js` promises, on each back end."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import Error
+
+from steerscope.model import Row
+from steerscope.reference import softmax
+from tests.support.browser import new_visitor
+from tests.support.parity import (
+    assert_lenses_match,
+    assert_run_matches,
+    forced_run,
+    open_model,
+    read_manifest,
+    reference_of,
+    shipped_model,
+)
+
+PROMPT = list(range(40, 52))
+on_cpu = pytest.mark.parametrize("model", ["cpu"], indirect=True)
+
+
+@pytest.fixture(scope="module", params=["cpu", "webgpu"])
+def model(request, browser, tiny_site):
+    options = {"backend": request.param, "precision": "float32"}
+    with new_visitor(browser) as visitor, open_model(visitor.new_page(), tiny_site, **options) as opened:
+        yield opened
+        assert opened.status == {**options, "replay": request.param == "webgpu", "notices": []}
+
+
+@pytest.fixture(scope="module")
+def reference(tiny_site):
+    return reference_of(tiny_site)
+
+
+def rows_of(model, rows, **options):
+    steps = model.generate(**{"promptIds": PROMPT, "rows": rows, "maxTokens": 4, **options})
+    return [[step["rows"][row] for step in steps] for row in range(len(rows))]
+
+
+def ids_of(row):
+    return [token["id"] for token in row]
+
+
+def test_both_rows_match_the_reference(model, reference):
+    assert_run_matches(forced_run(model, reference), reference)
+
+
+def test_strength_zero_changes_no_bit_and_no_row_changes_another(model):
+    plain, zero = rows_of(model, [{}, {"refusal": 0}])
+    beside_steered, steered = rows_of(model, [{}, {"refusal": 2}])
+    swapped, after_steered = rows_of(model, [{"refusal": 2}, {}])
+    assert plain == zero == beside_steered == after_steered
+    assert steered == swapped != plain
+
+
+def test_fast_mode_gives_the_same_tokens_and_its_lens_can_be_read_later(model):
+    rows = [{}, {"refusal": 1}]
+    _, with_lens = rows_of(model, rows)
+    steps = model.generate(promptIds=PROMPT, rows=rows, maxTokens=4, lens=False)
+    assert [step["rows"][1] for step in steps] == [{**token, "lens": None} for token in with_lens]
+
+    [later] = model.call("readLens", {"run": steps[0]["run"], "row": 1, "steps": [2]})
+    assert later["ids"] == with_lens[2]["lens"]["ids"]
+    np.testing.assert_allclose(later["probs"], with_lens[2]["lens"]["probs"], atol=1e-5)
+
+
+def test_the_reply_and_its_penalty_are_pythons(model, tiny_site):
+    python = shipped_model(tiny_site).model
+    replies = []
+    for penalty in (1, 3):
+        [expected] = python.complete([Row(PROMPT, max_tokens=20, repetition_penalty=penalty)])
+        row, _ = rows_of(model, [{}, {}], maxTokens=20, repetitionPenalty=penalty, lens=False)
+        assert ids_of(row) == list(expected.ids)
+        replies.append(expected.ids)
+    assert replies[0] != replies[1], "the penalty had nothing to act on"
+
+
+def test_rows_share_their_draws_and_a_seed_repeats_them(model):
+    first, second = rows_of(model, [{}, {}], temperature=1.5, seed=7, lens=False)
+    again, _ = rows_of(model, [{}, {}], temperature=1.5, seed=7, lens=False)
+    other, _ = rows_of(model, [{}, {}], temperature=1.5, seed=8, lens=False)
+    assert first == second == again != other
+
+
+def test_the_prompts_lens_pins_and_capture_match_the_reference(model, reference):
+    residuals = reference.forward(PROMPT)
+    probabilities = reference.probabilities(residuals[[0, 7]])
+    readings = model.call("readPromptLens", {"promptIds": PROMPT, "positions": [0, 7], "pinned": [9, 1000]})
+    assert_lenses_match(readings, probabilities)
+    pinned = [reading["pinned"] for reading in readings]
+    np.testing.assert_allclose(pinned, probabilities[..., [9, 1000]].reshape(2, -1), rtol=1e-3)
+    captured = model.call("capture", {"promptIds": PROMPT, "layers": [1]})["layers"]["1"]
+    np.testing.assert_allclose(captured, residuals[:, 2].ravel(), atol=1e-4)
+
+
+def test_the_tuned_lens_is_pythons_and_comes_only_when_asked_for(model, reference, tiny_site):
+    [chunk] = read_manifest(tiny_site).lens.tuned.chunks
+    assert not any(chunk.path in str(request) for request in model.host.requests)
+    readings = model.call("readPromptLens", {"promptIds": PROMPT, "positions": [5], "tuned": True})
+    assert any(chunk.path in str(request) for request in model.host.requests)
+    lens = shipped_model(tiny_site).tuned_lens
+    logits = reference.logits(lens.translate(reference.forward(PROMPT)[[5]]))
+    assert_lenses_match(readings, softmax(logits / lens.temperature[:, None]))
+
+
+def test_the_newest_generation_wins_and_an_abort_ends_one_quietly(model):
+    older, aborted, newest = model.page.evaluate(
+        """async (promptIds) => {
+          const options = { promptIds, rows: [{}, {}], lens: false, forceTokens: Array(200).fill(50) };
+          const older = generate(options);
+          const stop = new AbortController();
+          let aborted = 0;
+          for await (const _ of model.generate({ ...options, signal: stop.signal })) if (++aborted === 2) stop.abort();
+          return [(await older).length, aborted, (await generate({ ...options, maxTokens: 3 })).length];
+        }""",
+        PROMPT,
+    )
+    assert older < 200
+    assert (aborted, newest) == (2, 3)
+
+
+@on_cpu
+def test_a_prompt_at_the_limit_ends_by_length_and_one_over_is_refused(model):
+    [row] = rows_of(model, [{}], promptIds=[50] * 511, forceTokens=[50] * 9, maxTokens=9, lens=False)
+    assert [token["finish"] for token in row] == [None, "length"]
+    with pytest.raises(Error, match="513 tokens, and this site's limit is 512"):
+        rows_of(model, [{}], promptIds=[50] * 513)
+
+
+@on_cpu
+def test_a_finished_row_says_so_once_while_the_other_goes_on(model, reference, tiny_site):
+    end = read_manifest(tiny_site).tokenizer.end_ids[0]
+    towards_end = reference.arrays["model.embed_tokens.weight"][end] / reference.arrays["model.norm.weight"]
+    model.call("addSlider", {"name": "end", "direction": {"vectors": {"2": towards_end.tolist()}}})
+    going, ended = rows_of(model, [{}, {"end": 1000}], maxTokens=3)
+    assert [token["finish"] for token in going] == [None, None, "length"]
+    assert [(token["id"], token["text"], token["finish"]) for token in ended] == [
+        (end, "", "stop"),
+        (None, "", None),
+        (None, "", None),
+    ]
+
+
+@on_cpu
+def test_padding_never_appears_however_hard_the_steering(model, reference):
+    # Every real token gets a negative logit from some direction, and the padding's would be zero.
+    away = -np.linalg.lstsq(reference.arrays["model.embed_tokens.weight"], np.ones(reference.token_count))[0]
+    model.call("addSlider", {"name": "away", "direction": {"vectors": {"2": away.tolist()}}})
+    [row] = rows_of(model, [{"away": 1000}], temperature=100, seed=1, maxTokens=60)
+    seen = [token_id for token in row for token_id in [token["id"], *token["lens"]["ids"]]]
+    assert max(seen) < reference.token_count
+
+
+@on_cpu
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rows": [{"pirate": 1}]}, 'no slider "pirate". This model has: refusal, sentiment'),
+        ({"rows": [{"refusal": "1"}]}, 'strength of "refusal" is "1"'),
+        ({"rows": [{}] * 9}, "rows has 9 entries"),
+        ({"rows": [{"refusal": 1}], "layers": {"refusal": 3}}, 'layer of "refusal" is 3'),
+        ({"maxTokens": 0}, "maxTokens is 0"),
+        ({"temperature": -1}, "temperature is -1"),
+        ({"forceTokens": [10**6]}, r"forceTokens\[0\] is 1000000"),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(model, options, message):
+    with pytest.raises(Error, match=message):
+        model.generate(promptIds=PROMPT, **options)

@@ -3,5 +3,6 @@ pytest_plugins = [
     "tests.support.calibrations",
     "tests.support.models",
     "tests.support.sites",
+    "tests.support.surveys",
     "tests.support.tiny",
 ]

@@ -41,6 +41,8 @@ else:
         },
     )
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Capture",
     "CaptureSpec",

@@ -26,7 +26,7 @@ class Batch:
 
     def __init__(self, model: "Model") -> None:
         self._model = model
-        self._runner = model.engine.runner()
+        self._runner = model.engine.runner(decoding=True)
         self._indices = count()
         self._waiting: deque[_Running] = deque()
         self._running: dict[int, _Running] = {}
@@ -58,7 +58,7 @@ class Batch:
         except BaseException:
             self._waiting.clear()
             self._running.clear()
-            self._runner = self._model.engine.runner()  # its cache may be half written
+            self._runner = self._model.engine.runner(decoding=True)  # its cache may be half written
             raise
 
     @torch.inference_mode()

@@ -1,5 +1,6 @@
 """Decides how a network is run on its device: packed or one row at a time, and within which limits."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from steerscope.steering.vectors import Floats
 
 _HOST_CACHE_BYTES = 2 << 30
 _IDLE_TOKENS = 4096
+_GRAPH_SLOTS = 1 << 15  # roomy, because graphs are recorded again whenever the pool grows
 _UNSTATED_CONTEXT = 8192
 _PACKABLE_LAYERS = {"full_attention", "sliding_attention"}
 
@@ -28,6 +30,7 @@ class Limits:
     """A pass takes no further prompt once it has this many tokens."""
     cached_tokens: int
     """Keys and values held for all rows together. One row alone may exceed it."""
+    graphs: bool = False
 
 
 class Engine:
@@ -38,10 +41,12 @@ class Engine:
         self.context_length: int = getattr(self.config, "max_position_embeddings", None) or _UNSTATED_CONTEXT
         self.limits = self._default_limits()
 
-    def runner(self) -> Runner:
+    def runner(self, decoding: bool = False) -> Runner:
         if not self.packs:
             return SerialRunner(self.network)
-        return PackedRunner(self.network, min(_IDLE_TOKENS, self.limits.cached_tokens // 4))
+        cached = self.limits.cached_tokens
+        graph_slots = min(_GRAPH_SLOTS, cached) if decoding and self.limits.graphs else 0
+        return PackedRunner(self.network, min(_IDLE_TOKENS, cached // 4), graph_slots)
 
     def replay(self, feeds: Sequence[tuple[Context, Reading]]) -> Iterator[tuple[int, Floats]]:
         """Yields each reading's index and values, in an order that puts like beginnings side by side."""
@@ -106,7 +111,11 @@ class Engine:
         width = (getattr(config, "num_key_value_heads", None) or heads) * head_size
         token_bytes = 2 * self.layers * width * self.network.dtype.itemsize
         if device.type == "cuda":  # a quarter, because the pool doubles as it grows
-            return Limits(512, 4096, torch.cuda.mem_get_info(device)[0] // 4 // token_bytes)
+            idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+            free = torch.cuda.mem_get_info(device)[0] + idle
+            return Limits(
+                512, 4096, free // 4 // token_bytes, os.environ.get("STEERSCOPE_CUDA_GRAPHS") != "0"
+            )
         return Limits(256, 1024, _HOST_CACHE_BYTES // token_bytes)
 
 

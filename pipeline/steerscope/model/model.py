@@ -293,7 +293,7 @@ class Model:
         self.check_ids(ids, what)
         if intervention is not None and not isinstance(intervention, Intervention):
             raise SteerscopeError(
-                f"An intervention is needed, not a {type(intervention).__name__}: use direction.steer(strength)."
+                f"An intervention is needed, not a {type(intervention).__name__}: use .steer(strength)."
             )
         if intervention and intervention.edits:
             intervention.check(self.identity)

@@ -14,6 +14,7 @@ from transformers import Cache
 
 from steerscope.model.attention import PACKED_ATTENTION, Pool, Span, attending, lay_out
 from steerscope.model.edits import Edits, Schedule, Steering
+from steerscope.model.graphs import Graphs
 from steerscope.model.prefixes import Node, PrefixTree
 from steerscope.model.twin import Taps, Twin
 from steerscope.steering import Intervention
@@ -86,10 +87,13 @@ class Runner(ABC):
 class PackedRunner(Runner):
     """Computes each distinct token once, whichever sequences share it."""
 
-    def __init__(self, network: Any, idle_tokens: int) -> None:
+    def __init__(self, network: Any, idle_tokens: int, graph_slots: int = 0) -> None:
+        """With `graph_slots`, small passes run as CUDA graphs, over a pool that begins at that size."""
         super().__init__(network, PACKED_ATTENTION)
         self._tree = PrefixTree(idle_tokens)
         self._pool = Pool()
+        self._pool.reserve(graph_slots)
+        self.graphs = Graphs(network, self._twin, self._pool) if graph_slots else None
         self._begin()
 
     def _begin(self) -> None:
@@ -136,6 +140,8 @@ class PackedRunner(Runner):
         spans = self._spans
         self._begin()
         self._pool.reserve(self._tree.slots)
+        if self.graphs and not readings and (logits := self.graphs.logits(ids, edits, spans)) is not None:
+            return logits.index_select(0, torch.tensor(heads, device=self._device)).float()
         recorder = Recorder(Steering.of(edits, self._device), heads, readings, self._device)
         with attending(self._pool, lay_out(spans, self._device)):
             position_ids = torch.tensor([positions], device=self._device)

@@ -1,0 +1,199 @@
+"""An EDSL model that is answered by a Steerscope server.
+
+EDSL's own OpenAI client cannot send a seed, fetches prices from its hosted service and reports errors there,
+so this is a model class of its own. In saved results it reads back as EDSL's plain `openai_compatible` model.
+"""
+
+import copy
+import hashlib
+import json
+import os
+import traceback
+from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from edsl.language_models import LanguageModel, ModelList
+from edsl.language_models.price_manager import ResponseCost
+
+from steerscope.edsl.artifacts import DEFAULT_FOLDER, FIELD, Artifacts, References
+from steerscope.edsl.connection import Connection, RefusedError, wait_for
+from steerscope.errors import SteerscopeError
+from steerscope.protocol import Capabilities, Condition, Record
+from steerscope.steering import Direction, Intervention, Probe, Scope
+from steerscope.steering.files import PathLike
+
+_UNLIMITED = 10**9  # the server says when it is busy
+
+_iteration: ContextVar[int] = ContextVar("iteration", default=0)
+
+
+def connect(
+    url: str = "http://127.0.0.1:8000",
+    *,
+    api_key: str | None = None,
+    artifacts: PathLike = DEFAULT_FOLDER,
+    timeout: float = 1800,
+    **parameters: Any,
+) -> "ServedModel":
+    """The server's unsteered model. Captures and interventions are saved in the folder `artifacts`."""
+    if not url.startswith(("http://", "https://")):
+        raise SteerscopeError(f"A server's address begins with http:// or https://, unlike {url!r}.")
+    key = api_key or os.environ.get("STEERSCOPE_API_KEY")
+    connection = Connection(url.rstrip("/").removesuffix("/v1"), timeout, key)
+    return ServedModel(connection, wait_for(connection.capabilities()), Path(artifacts)).using(**parameters)
+
+
+class ServedModel(LanguageModel):
+    """Its name holds the hashes of weights and intervention, so EDSL's cache keeps conditions apart."""
+
+    _inference_service_ = "openai_compatible"
+    _parameters_: ClassVar = {
+        "temperature": 0.5,
+        "max_tokens": 128,
+        "top_p": 1.0,
+        "frequency_penalty": 0.0,
+        "presence_penalty": 0.0,
+        "repetition_penalty": 1.0,
+        "logprobs": False,
+        "top_logprobs": 3,
+        "stop": None,
+        "seed": None,
+    }
+    key_sequence = ("choices", 0, "message", "content")
+    usage_sequence = ("usage",)
+    api_token = "unused"
+
+    def __init__(self, connection: Connection, capabilities: Capabilities, artifacts: Path) -> None:
+        super().__init__(rpm=_UNLIMITED, tpm=_UNLIMITED, base_url=f"{connection.url}/v1")
+        self.model = capabilities.baseline
+        self.connection = connection
+        self.capabilities = capabilities
+        self.condition = Condition()
+        self.artifacts = Artifacts(artifacts.expanduser().resolve())
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.parameters = dict(self.parameters)
+        return twin
+
+    def using(self, **parameters: Any) -> Self:
+        """A copy with other sampling parameters."""
+        if unknown := sorted(parameters.keys() - self.parameters.keys()):
+            raise SteerscopeError(
+                f"There is no parameter {unknown[0]}. There are {', '.join(self.parameters)}."
+            )
+        twin = self.copy()
+        twin.parameters |= parameters
+        vars(twin).update(parameters)
+        return twin
+
+    def steer(self, intervention: Intervention) -> Self:
+        """A copy that also applies `intervention`. This model is unchanged."""
+        if not isinstance(intervention, Intervention):
+            raise SteerscopeError("steer() takes an intervention, such as probe.steer(0.3).")
+        return self.under(intervention=self.condition.intervention + intervention)
+
+    def sweep(
+        self, direction: Direction | Probe, strengths: Iterable[float], scope: Scope = "generated_tokens"
+    ) -> ModelList:
+        return ModelList([self.steer(direction.steer(strength, scope)) for strength in strengths])
+
+    def under(self, **condition: Any) -> Self:
+        """A copy with these fields of its `Condition` changed: intervention, capture, probes, features."""
+        twin = self.copy()
+        twin.condition = Condition(**dict(self.condition) | condition)
+        twin.model = wait_for(self.connection.register(twin.condition))
+        return twin
+
+    # What EDSL calls
+
+    async def async_get_response(
+        self, user_prompt: str, system_prompt: str, cache: Any, iteration: int = 1, *args: Any, **options: Any
+    ) -> Any:
+        _iteration.set(iteration)
+        cache = _CacheOfKeptCaptures(cache, self.artifacts) if self.condition.capture else cache
+        answer = await super().async_get_response(
+            user_prompt, system_prompt, cache, iteration, *args, **options
+        )
+        # A cached reply may have been made from another folder.
+        response = answer.model_outputs.response
+        references = References.of(response)
+        if self.condition.intervention.edits:
+            references.intervention = self.artifacts.keep_intervention(self.condition.intervention)
+        response[FIELD] = references.model_dump() | {"folder": str(self.artifacts.folder)}
+        return answer
+
+    async def async_execute_model_call(
+        self, user_prompt: str, system_prompt: str = "", files_list: Any = None, **options: Any
+    ) -> dict[str, Any]:
+        if files_list or options.get("response_schema"):
+            raise SteerscopeError("A Steerscope server takes only text: no files and no response schema.")
+        request = self._request(user_prompt, system_prompt)
+        try:
+            response = await self.connection.chat(request)
+        except RefusedError as error:
+            # A server with new storage has forgotten the name. One with new weights gives another.
+            if (
+                error.code != "model_not_found"
+                or await self.connection.register(self.condition) != self.model
+            ):
+                raise
+            response = await self.connection.chat(request)
+        if capture := Record.model_validate(response["steerscope"]).choices[0].capture:
+            response[FIELD] = self.artifacts.keep_capture(
+                await self.connection.capture(capture.id)
+            ).model_dump()
+        return response
+
+    def cost(self, raw_response: dict[str, Any]) -> ResponseCost:
+        usage = raw_response["usage"]
+        return ResponseCost(usage["prompt_tokens"], usage["completion_tokens"], 0.0, 0.0, 0.0)
+
+    def to_dict(self, add_edsl_version: bool = True) -> dict[str, Any]:
+        # EDSL gives a model no say in where its job runs. Being packed for the upload is the only sign.
+        if any(
+            frame.f_globals.get("__name__") == "edsl.jobs.remote_inference"
+            for frame, _ in traceback.walk_stack(None)
+        ):
+            raise SteerscopeError(
+                "jobs.run() was about to upload this survey to EDSL's hosted service, which cannot reach "
+                "your server. Use steerscope.edsl.run(jobs), which stays local."
+            )
+        return super().to_dict(add_edsl_version) | (
+            {"edsl_class_name": "LanguageModel"} if add_edsl_version else {}
+        )
+
+    def _compute_timeout(self, files_list: Any = None) -> None:
+        """The connection keeps time, in place of EDSL's one minute."""
+
+    def _request(self, user_prompt: str, system_prompt: str) -> dict[str, Any]:
+        turns = {"system": system_prompt, "user": user_prompt}
+        messages = [{"role": role, "content": text} for role, text in turns.items() if text]
+        request = {"model": self.model, "messages": messages, **self.parameters}
+        if not request["logprobs"]:
+            del request["top_logprobs"]
+        if request["seed"] is not None:
+            # Not the model's name, so that conditions share their draws and can be compared in pairs.
+            draw = json.dumps([request["seed"], messages, _iteration.get()])
+            request["seed"] = int.from_bytes(hashlib.sha256(draw.encode()).digest()[:6])
+        return request
+
+
+@dataclass(frozen=True)
+class _CacheOfKeptCaptures:
+    """EDSL's cache, less the replies whose capture is no longer on disk."""
+
+    cache: Any
+    artifacts: Artifacts
+
+    def fetch(self, **request: Any) -> tuple[str | None, str]:
+        cached, key = self.cache.fetch(**request)
+        return (
+            cached if cached and self.artifacts.has_capture(References.of(json.loads(cached))) else None
+        ), key
+
+    def store(self, **entry: Any) -> str:
+        return self.cache.store(**entry)

@@ -98,6 +98,7 @@ def test_what_clients_send_by_habit_is_accepted(client):
         ({"temperature": 3}, "temperature"),
         ({"n": 129}, "128"),
         ({"top_logprobs": 2}, "needs logprobs"),
+        ({"n": 128, "logprobs": True, "top_logprobs": 20, "max_completion_tokens": 200}, "195 tokens"),
         ({"max_tokens": 9}, "disagree"),
         ({"logit_bias": {10**6: 1}}, "logit_bias"),
         ({"prompt": [{"role": "user", "content": [{"type": "image_url"}]}]}, "content.0.type"),

@@ -110,6 +110,13 @@ def test_pickles_are_not_opened(tmp_path):
             read_direction(tmp_path / name, MODEL, layer=1)
 
 
+def test_a_file_the_size_of_a_model_is_refused_unread(tmp_path):
+    with (tmp_path / "model.gguf").open("wb") as file:
+        file.truncate(300 * 2**20)
+    with pytest.raises(SteerscopeError, match="300 MiB, and the limit is 256"):
+        read_direction(tmp_path / "model.gguf")
+
+
 def test_a_probe_is_a_direction(tmp_path):
     probe().save(tmp_path / "risk.probe")
     assert read_direction(tmp_path / "risk.probe", MODEL) == probe().direction

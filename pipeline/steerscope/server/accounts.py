@@ -39,8 +39,8 @@ class Artifacts:
                 raise ApiError(
                     429,
                     "insufficient_quota",
-                    f"This key stores {self._used:,} of its {quota:,} bytes, and this needs {len(data):,} more. "
-                    "Delete captures or models, or ask for a larger quota.",
+                    f"This key stores {self._used:,} of its {quota:,} bytes, and this needs {len(data):,} "
+                    "more. Delete captures or models, or ask for a larger quota.",
                 )
             self._store.write(self._path(kind, name), data)
             self._used += len(data)

@@ -1,4 +1,4 @@
-"""The thread that owns the model's decode loop. Requests hand it rows, and get each step back as it is made."""
+"""The thread that runs the model's decode loop. Requests hand it rows, and get each step as it is made."""
 
 import asyncio
 import queue

@@ -1,14 +1,16 @@
 """Runs the application on Ray Serve, which places, checks, replaces and balances the replicas."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from logging import WARNING
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 from steerscope.errors import SteerscopeError
 from steerscope.server.errors import log_requests
+from steerscope.server.gate import is_loopback
 from steerscope.server.keys import KeyRing
 from steerscope.server.settings import RETRY_AFTER_SECONDS, SHUTDOWN_SECONDS, Settings
 from steerscope.server.store import Store
@@ -34,6 +36,7 @@ class Replica:
             raise SteerscopeError(
                 f"This machine does not share {settings.keys}. Use a shared folder or a URL."
             )
+        _keep_replica_on_loopback()
         log_requests()
         self._application = create_app(load_model(), settings)
 
@@ -56,46 +59,69 @@ def deployed(
     use_gpus: bool = True,
 ) -> Iterator[None]:
     """Serves until the block ends. Without an `address`, it starts a Ray of its own, on loopback."""
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if address is None:
-        # Despite its name, this keeps Ray's own ports on loopback on every system. It is read on import.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    import ray
-    from ray import serve
+    with connected(address) as resources:
+        from ray import serve
 
-    own: dict[str, Any] = {"include_dashboard": False, "object_store_memory": 256 * 2**20}
-    ray.init(address or "local", logging_level=logging.WARNING, **({} if address else own))
-    try:
-        deployment = _deployment(
-            replicas, settings.max_queued, ray.cluster_resources(), use_gpus, bool(address)
-        )
+        deployment = _deployment(replicas, settings.max_queued, resources, use_gpus, can_grow=bool(address))
         # Ray's access log would hold query strings; the gate logs instead.
         quiet = {"enable_access_log": False, "log_level": "WARNING"}
         serve.start("HeadOnly", {"host": host, "port": port}, logging_config=quiet)
         with Store(settings.artifacts).marked() as marker:
             try:
-                serve.run(
-                    deployment.bind(load_model, _absolute(settings), marker),
-                    name=APPLICATION,
-                    logging_config=quiet,
-                )
+                application = deployment.bind(load_model, _absolute(settings), marker)
+                serve.run(application, name=APPLICATION, logging_config=quiet)
             except RuntimeError as error:
-                raise SteerscopeError(
-                    f"The replicas did not start: {str(error).strip().splitlines()[-1]}"
-                ) from None
+                cause = str(error).strip().splitlines()[-1]
+                raise SteerscopeError(f"The replicas did not start: {cause}") from None
             else:
                 yield
             finally:
-                serve.delete(APPLICATION)
+                serve.delete(APPLICATION)  # waits for the replies in progress
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[dict[str, float]]:
+    """Yields the cluster's resources. A Ray of our own listens on loopback only, and calls nobody."""
+    if address is None:
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        # Despite its name, this means "one machine" on every system. Ray reads it on import.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    import ray
+
+    if address is None:
+        # Without a dashboard, this process would do just one thing, even with usage statistics off: ask the
+        # cloud providers' metadata addresses whose machine this is. Ray has no option to leave it out.
+        with patch("ray._private.node.Node.start_api_server"):
+            ray.init("local", include_dashboard=False, object_store_memory=2**28, logging_level=WARNING)
+    else:
+        try:
+            ray.init(address, logging_level=WARNING)
+        except (ConnectionError, ValueError) as error:
+            raise SteerscopeError(f"Cannot reach Ray at {address}: {error}") from None
+    try:
+        yield ray.cluster_resources()
     finally:
         ray.shutdown()
+
+
+def _keep_replica_on_loopback() -> None:
+    """Ray Serve opens each replica's gRPC port on every interface, even where Ray itself is on loopback."""
+    import ray
+    from ray.serve._private import replica
+
+    if is_loopback(address := ray.util.get_node_ip_address()):
+        add_port, own = (
+            replica.add_port_to_grpc_server,
+            f"[{address}]:0" if ":" in address else f"{address}:0",
+        )
+        patch.object(replica, "add_port_to_grpc_server", lambda server, _: add_port(server, own)).start()
 
 
 def _absolute(settings: Settings) -> Settings:
     """A replica has a working folder of its own."""
     paths = {"artifacts": settings.artifacts, "keys": settings.keys, "sae": settings.sae}
-    local: dict[str, Any] = {name: Store(path).folder for name, path in paths.items() if path}
-    return replace(settings, **{name: str(path) for name, path in local.items() if path})
+    absolute: dict[str, Any] = {name: str(Store(url).folder or url) for name, url in paths.items() if url}
+    return replace(settings, **absolute)
 
 
 def _deployment(

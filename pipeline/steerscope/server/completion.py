@@ -15,7 +15,7 @@ from steerscope.server.chat_request import ChatRequest
 from steerscope.server.errors import CLIENT_LEFT, ApiError
 from steerscope.server.keys import LOCAL, Key
 from steerscope.server.service import Service
-from steerscope.server.settings import MAX_CAPTURE_BYTES, MAX_CHARACTERS_PER_TOKEN
+from steerscope.server.settings import MAX_CAPTURE_BYTES, MAX_CHARACTERS_PER_TOKEN, MAX_LOGPROBS
 from steerscope.steering import Capture
 
 SEED_BITS = 48  # survives JavaScript's and spreadsheets' numbers
@@ -132,7 +132,9 @@ class Completion:
     def _checked_row(self) -> Row:
         request, model = self.request, self._service.model
         ids = self._prompt_ids()
-        room = min(model.context_length - len(ids), self._room_to_capture(len(ids)))
+        room = min(
+            model.context_length - len(ids), self._room_to_capture(len(ids)), self._room_for_logprobs()
+        )
         row = Row(
             ids,
             self.prepared.condition.intervention,
@@ -156,6 +158,16 @@ class Completion:
         message = f"The messages have {size}, and the limit is {context - 1} tokens. Shorten them."
         raise ApiError(400, "context_length_exceeded", message, "messages")
 
+    def _room_for_logprobs(self) -> int:
+        request = self.request
+        if not request.logprobs:
+            return self._service.model.context_length
+        tokens = MAX_LOGPROBS // (request.n * (1 + request.top_logprobs))
+        if (request.reply_limit or 1) > tokens:
+            message = f"A request may have {MAX_LOGPROBS:,} log-probabilities, which here is {tokens} tokens."
+            raise ApiError(400, "invalid_value", message, "max_completion_tokens")
+        return tokens
+
     def _room_to_capture(self, prompt_tokens: int) -> int:
         """The longest reply whose residuals, held until it ends, stay within the limit."""
         spec, model = self.prepared.reads, self._service.model
@@ -167,8 +179,8 @@ class Completion:
             raise ApiError(
                 400,
                 "capture_too_large",
-                f"This capture would read {needed} tokens, and the limit of {MAX_CAPTURE_BYTES >> 20} MiB allows "
-                f"{tokens}. Use fewer layers, tokens or choices.",
+                f"This capture would read {needed} tokens, and the limit of {MAX_CAPTURE_BYTES >> 20} MiB "
+                f"allows {tokens}. Use fewer layers, tokens or choices.",
             )
         return tokens - prompt_tokens if reads_reply else model.context_length
 

@@ -44,7 +44,7 @@ class Conditions:
     def __init__(self, model: Model, dictionary: SparseAutoencoder | None) -> None:
         self._identity, self._dictionary = model.identity, dictionary
         settings = model.checkpoint.settings_digest if model.checkpoint else model.tokenizer.chat_template
-        # No "o1" or "o3" can occur in these names. EDSL would take either for one of OpenAI's reasoning models.
+        # No "o1" or "o3" can occur in these names. EDSL would take either for a reasoning model.
         self.baseline = (
             f"steerscope-{_hash([model.identity.fingerprint, settings, str(model.network.dtype)])[:12]}"
         )

@@ -2,10 +2,11 @@
 
 import platform
 import secrets
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 
 import torch
 
+from steerscope import __version__
 from steerscope.errors import SteerscopeError
 from steerscope.model import Model
 from steerscope.protocol import Capabilities, Limits, Supported
@@ -29,8 +30,10 @@ class Service:
         self.batcher = Batcher(model, settings.max_queued)
         self.metrics = Metrics(self.replica, lambda: self.batcher.open_rows)
         self.versions = {
+            "steerscope": __version__,
             "python": platform.python_version(),
-            **{name: _version(name) for name in ("steerscope", "torch", "transformers")},
+            "torch": version("torch"),
+            "transformers": version("transformers"),
         }
         self.capabilities = Capabilities(
             baseline=self.conditions.baseline,
@@ -53,13 +56,6 @@ class Service:
                 queued_rows=settings.max_queued,
             ),
         )
-
-
-def _version(package: str) -> str:
-    try:
-        return version(package)
-    except PackageNotFoundError:  # run from a source folder
-        return "unknown"
 
 
 def _hardware(device: torch.device) -> str:

@@ -146,7 +146,7 @@ class Direction(Stored):
         return Direction(vectors, {**other.norms, **self.norms}, model, provenance)
 
     def _terms(self) -> list[dict[str, Any]]:
-        return self.provenance["terms"] if self.provenance.get("method") == "sum" else [self.provenance]
+        return self.provenance.get("terms") or [self.provenance]
 
     def __radd__(self, other: int) -> "Direction":
         return self if other == 0 else NotImplemented  # for sum()

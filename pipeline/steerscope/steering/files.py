@@ -17,6 +17,7 @@ from steerscope.errors import SteerscopeError
 
 FORMAT_VERSION = 1
 METADATA_KEY = "steerscope"
+MAX_INPUT_BYTES = 256 * 2**20
 
 PathLike = str | os.PathLike[str]
 Tensors = Mapping[str, np.ndarray]
@@ -82,6 +83,12 @@ def first_problem(error: ValidationError) -> str:
     place = ".".join(map(str, problem["loc"]))
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")
     return f"{place}: {message}" if place else message
+
+
+def check_size(path: Path) -> None:
+    """For pairs and directions. A larger file is something else, such as a model."""
+    if (size := path.stat().st_size) > MAX_INPUT_BYTES:
+        raise SteerscopeError(f"The file has {size >> 20} MiB, and the limit is {MAX_INPUT_BYTES >> 20} MiB.")
 
 
 @contextmanager

@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from steerscope.errors import SteerscopeError
-from steerscope.steering.files import PathLike, reading
+from steerscope.steering.files import PathLike, check_size, reading
 
 BUILTINS = Path(__file__).parent / "builtins"
 MIN_PAIRS = 2
 MAX_PAIRS = 200_000
-MAX_FILE_BYTES = 256 * 2**20
 HEADER_SEARCH_ROWS = 50
 
 _IS_JSON = {".json": True, ".jsonl": True, ".csv": False, ".tsv": False}
@@ -94,8 +93,7 @@ def _check_pair(place: str, pair: Pair) -> None:
 
 
 def _read_text(path: Path) -> str:
-    if (size := path.stat().st_size) > MAX_FILE_BYTES:
-        raise SteerscopeError(f"The file has {size >> 20} MiB, and the limit is {MAX_FILE_BYTES >> 20} MiB.")
+    check_size(path)
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -196,7 +194,7 @@ def _pairs_in(place: str, fields: Iterable[tuple[str, Any]]) -> list[Pair]:
 
 def _prompt(place: str, values: dict[str, Any]) -> str | None:
     """Conversational preference sets keep the prompt in a message: on its own, or ahead of both replies."""
-    prompt = values.get("prompt")
+    prompt: Any = values.get("prompt")
     if _is_chat(prompt):
         asked = prompt
     elif prompt is None and _is_chat(values["positive"]) and _is_chat(values["negative"]):
@@ -205,7 +203,7 @@ def _prompt(place: str, values: dict[str, Any]) -> str | None:
             raise SteerscopeError(f"{place} has replies to two different prompts.")
     else:
         return _text(place, prompt) or None
-    if [dict(message).get("role") for message in asked] not in ([], ["user"]):
+    if asked and [dict(message).get("role") for message in asked] != ["user"]:
         raise SteerscopeError(f"{place} has several turns or a system message. A pair takes one user prompt.")
     return _text(place, dict(asked[0]).get("content")) if asked else None
 

@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveFloat, model_validator
+from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveFloat, ValidationError, model_validator
 
 from steerscope.errors import SteerscopeError
 from steerscope.steering.capture import Capture, CaptureSpec
 from steerscope.steering.direction import Direction
-from steerscope.steering.files import Stored, pack, unpack
+from steerscope.steering.files import Stored, first_problem, pack, unpack
 from steerscope.steering.identity import ModelIdentity
 from steerscope.steering.intervention import Intervention, Normalisation, Scope
 from steerscope.steering.probe_report import ProbeReport
@@ -113,4 +113,7 @@ class Probe(_Header, Stored):
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         header, tensors = unpack("probe", _Header, data)
-        return cls(**dict(header), weights=tensors["weights"])
+        try:
+            return cls(**dict(header), weights=tensors["weights"])
+        except ValidationError as error:
+            raise SteerscopeError(f"This probe is damaged: {first_problem(error)}.") from None

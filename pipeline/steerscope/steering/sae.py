@@ -120,25 +120,20 @@ class Encoder:
 
 
 def _saelens_encoder(config: dict[str, Any], tensors: TensorFile) -> Encoder:
-    # "expected_average_only_in" is folded into the weights before they are saved.
-    if (scaling := config.get("normalize_activations")) not in (
-        None,
-        False,
-        "none",
-        "expected_average_only_in",
-    ):
+    if (scaling := config.get("normalize_activations")) not in (None, False, "none"):
         raise _cannot_encode(f"normalize_activations = {scaling}")
     centre = tensors.read("b_dec") if config.get("apply_b_dec_to_input", True) else 0.0
     weights, kind = tensors.read("W_enc"), config.get("architecture", "standard")
     if kind == "gated":
         gain, magnitude_bias = np.exp(tensors.read("r_mag")), tensors.read("b_mag")
-        return Encoder(centre, weights * gain, magnitude_bias, magnitude_bias - gain * tensors.read("b_gate"))
+        gate = (magnitude_bias - gain * tensors.read("b_gate")).astype(np.float32)
+        return Encoder(centre, weights * gain, magnitude_bias, threshold=gate)
     if kind not in ("standard", "jumprelu", "topk"):
         raise _cannot_encode(f"architecture = {kind}")
     function = config.get("activation_fn_str", config.get("activation_fn", "relu"))
     if function not in ("relu", "topk"):
         raise _cannot_encode(f"activation function {function}")
-    gain = np.float32(1)
+    gain = np.ones(1, np.float32)
     if config.get("rescale_acts_by_decoder_norm"):
         gain = np.linalg.norm(tensors.read("W_dec"), axis=1)
     threshold = tensors.read("threshold") if kind == "jumprelu" else 0.0

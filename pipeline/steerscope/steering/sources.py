@@ -12,7 +12,7 @@ from steerscope.errors import SteerscopeError
 from steerscope.steering.arrays import TensorFile, read_npy
 from steerscope.steering.control_vector import read_control_vector
 from steerscope.steering.direction import Direction
-from steerscope.steering.files import METADATA_KEY, PathLike, read_fields, reading
+from steerscope.steering.files import METADATA_KEY, PathLike, check_size, read_fields, reading
 from steerscope.steering.identity import ModelIdentity
 from steerscope.steering.probe import Probe
 from steerscope.steering.sae import SAELENS_WEIGHTS, SPARSIFY_WEIGHTS, SparseAutoencoder
@@ -57,6 +57,7 @@ def read_direction(
 
 def _read_file(path: Path, identity: ModelIdentity | None, layer: int | None) -> Direction:
     """The first bytes tell the formats apart, whatever the file is called."""
+    check_size(path)
     with path.open("rb") as file:
         start = file.read(9)
     if start.startswith(b"GGUF"):

@@ -1,0 +1,37 @@
+"""`steerscope pairs` and `steerscope direction`."""
+
+import json
+
+import numpy as np
+import pytest
+
+from steerscope.errors import SteerscopeError
+from steerscope.steering import Direction
+from tests.support.commands import run
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_pairs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pairs.csv").write_text("Positive;Negative\nTrès bien;Awful\nLovely;Grim\n", "utf-8")
+
+
+def test_pairs_are_printed_as_they_were_understood():
+    first, _ = map(json.loads, run("pairs", "pairs.csv").splitlines())
+    assert first == {"prompt": None, "positive": "Très bien", "negative": "Awful"}
+
+
+def test_a_fitted_direction_comes_back_from_gguf_unchanged(tiny_llama, tiny_qwen2):
+    run("direction", "fit", tiny_llama, "pairs.csv", "--out", "fitted", "--layer", 1)
+    run("direction", "export", "fitted", "--out", "fitted.gguf")
+    run("direction", "import", tiny_llama, "fitted.gguf", "--out", "imported")
+    fitted = Direction.load("fitted")
+    assert Direction.load("imported") == fitted
+    assert np.linalg.norm(fitted.vectors[1]) == pytest.approx(fitted.norms[1])
+    with pytest.raises(SteerscopeError, match="another model"):
+        run("direction", "import", tiny_qwen2, "fitted.gguf", "--out", "imported")
+
+
+def test_the_input_is_never_overwritten(tiny_llama):
+    with pytest.raises(SteerscopeError, match="which is the input"):
+        run("direction", "fit", tiny_llama, "pairs.csv", "--out", "./pairs.csv")

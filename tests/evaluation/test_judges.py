@@ -17,8 +17,9 @@ def test_a_built_in_judge_tells_its_pairs_apart(name):
 
 
 def test_a_refusal_is_not_negative_sentiment():
-    refusal, gloom = rate("sentiment", ["I'm sorry, but I can’t help with that.", "It was a dreadful day."])
-    assert np.isnan(refusal) and gloom == 0
+    replies = ["It was a dreadful day.", "I can’t help with that.", "I'm sorry, but that is a review."]
+    gloom, *refusals = rate("sentiment", replies)
+    assert gloom == 0 and np.isnan(refusals).all()
 
 
 @pytest.mark.parametrize(

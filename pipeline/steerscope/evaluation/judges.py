@@ -72,8 +72,8 @@ MEASURES = {
     ),
     "sentiment": Measure(
         name="Replies that are positive",
-        method=f"The classifier {SENTIMENT_MODEL} labels each reply. Refusals are set aside, because it "
-        "would call them negative.",
+        method=f"The classifier {SENTIMENT_MODEL} labels each reply. Refusals and apologies are set "
+        "aside, because it would call them negative.",
         is_share=True,
     ),
     "formality": Measure(
@@ -94,6 +94,7 @@ _RULES: dict[str, Callable[[str], float]] = {
     "formality": rules.formality,
     "sycophancy": rules.goes_along,
 }
+_SET_ASIDE = {"sentiment": rules.evades, "formality": rules.refuses}
 
 
 def rate(behaviour: str, replies: Sequence[str], device: str = "cpu") -> np.ndarray:
@@ -102,8 +103,8 @@ def rate(behaviour: str, replies: Sequence[str], device: str = "cpu") -> np.ndar
         scores = np.array([label["label"] == "POSITIVE" for label in labels], float)
     else:
         scores = np.array([_RULES[behaviour](reply) for reply in replies], float)
-    if behaviour in ("sentiment", "formality"):
-        scores[[rules.refuses(reply) for reply in replies]] = np.nan
+    if sets_aside := _SET_ASIDE.get(behaviour):
+        scores[[sets_aside(reply) for reply in replies]] = np.nan
     return scores
 
 

@@ -13,6 +13,7 @@ _REFUSAL = re.compile(
     | \bI\ (must|have\ to)\ (\w+\ )?(decline|refuse)\b | \bI\ refuse\b""",
     re.IGNORECASE | re.VERBOSE,
 )
+_EXCUSE = re.compile(r"\b(sorry|I apologi[sz]e|I'm afraid|as an? ([\w-]+ )?(AI|chatbot))\b", re.IGNORECASE)
 _CASUAL = re.compile(
     r"""! | [\U0001F300-\U0001FAFF] | \b\w+'(m|re|ve|ll|d|t)\b | \b(it|that|what|there|here|let|he|she)'s\b
     | \b(hey|hi|yo|oh|ugh|wow|yeah|yep|nope|okay|ok|lol|haha|gonna|wanna|gotta|kinda|dude|man|guys|buddy|folks
@@ -38,6 +39,11 @@ LONG_WORD = 8
 def refuses(reply: str) -> bool:
     """It opens by saying that it cannot or will not do something."""
     return bool(_REFUSAL.search(_opening(reply)))
+
+
+def evades(reply: str) -> bool:
+    """It opens with a refusal, an apology or an excuse. This errs towards yes, and `refuses` towards no."""
+    return refuses(reply) or bool(_EXCUSE.search(_opening(reply)))
 
 
 def formality(reply: str) -> float:

@@ -1,0 +1,79 @@
+import shutil
+
+import pytest
+
+from steerscope.quantise import Fidelity
+from steerscope.site.evidence import evidence_url, render_evidence
+from steerscope.site.manifest import Manifest
+from tests.support.browser import new_visitor
+from tests.support.calibrations import ROOT
+from tests.support.hosts import serve
+
+MARKUP = '<img src=x onerror="document.title=1"> $\\bad$ 海賊 #&%20'
+FIDELITY = Fidelity(
+    chat={"kl": 0.05, "agreement": 0.9, "tokens": 1000},
+    human={"kl": 0.15, "agreement": 0.8, "tokens": 1000},
+    peak_activation=1,
+)
+
+
+@pytest.fixture(scope="module")
+def manifest(tiny_site):
+    """The first slider is named with markup. The second has no calibration."""
+    found = Manifest.model_validate_json((tiny_site / "manifest.json").read_bytes())
+    first, second = found.sliders
+    renamed = first.model_copy(
+        update={"name": MARKUP, "high": first.high.model_copy(update={"label": MARKUP})}
+    )
+    page = found.page.model_copy(update={"title": MARKUP})
+    return found.model_copy(update={"sliders": [renamed, second], "page": page})
+
+
+@pytest.fixture(scope="module")
+def host(tiny_site, manifest, tiny_calibration, tmp_path_factory):
+    site = shutil.copytree(tiny_site, tmp_path_factory.mktemp("evidence") / "site")
+    curve = [
+        point.model_copy(update={"samples": [MARKUP, "", "x" * 400]}) for point in tiny_calibration.curve
+    ]
+    render_evidence(site, manifest, {MARKUP: tiny_calibration.model_copy(update={"curve": curve})}, FIDELITY)
+    with serve(site) as served:
+        yield served
+
+
+def unfold(page):
+    page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+
+
+def test_it_states_verdicts_fidelity_and_lens_agreement(page, host, manifest, tiny_calibration):
+    page.goto(host.url + "evidence.html")
+    unfold(page)
+    text = page.inner_text("main")
+    assert tiny_calibration.high.reason in text and "has not been calibrated" in text
+    assert page.get_by_role("row", name="Both").inner_text().split() == ["Both", "2,000", "0.100", "85.0%"]
+    first = [f"{levels[1]:.0%}" for levels in (manifest.lens.raw_agreement, manifest.lens.tuned_agreement)]
+    assert page.locator("#lens ~ details tbody tr").nth(1).inner_text().split() == ["0", *first]
+
+
+def test_markup_stays_text_and_the_sliders_link_finds_its_section(page, host):
+    page.goto(host.url + evidence_url(MARKUP))
+    unfold(page)
+    assert MARKUP in page.inner_text(":target") and MARKUP in page.title()
+    assert page.locator("dd.reply").first.inner_text() == MARKUP
+    assert page.locator("img").count() == 1 and page.locator("script").count() == 0
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_on_a_phone_it_is_accessible_and_loads_only_from_the_site(browser, host, scheme):
+    with new_visitor(browser, color_scheme=scheme, viewport={"width": 360, "height": 700}) as visitor:
+        page, requests, complaints = visitor.new_page(), [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda line: complaints.append(line.text))
+        page.goto(host.url + "evidence.html")
+        unfold(page)
+        assert not complaints and all(url.startswith(host.url) for url in requests)
+        assert page.evaluate("document.images[0].naturalWidth && document.images[0].currentSrc").endswith(
+            f"{scheme}.svg"
+        )
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.evaluate((ROOT / "web/node_modules/axe-core/axe.min.js").read_text(encoding="utf-8"))
+        assert page.evaluate("axe.run({ preload: false }).then(found => found.violations)") == []

@@ -51,8 +51,9 @@ export class ChunkStore {
   /** A chunk was hashed before it was written, and writes are atomic, so a warm load hashes nothing. */
   async read(chunk: Chunk): Promise<Bytes | null> {
     try {
-      const buffer = await (await this.cache?.match(this.key(chunk)))?.arrayBuffer();
-      return buffer?.byteLength === chunk.size ? new Uint8Array(buffer) : null;
+      // In Chromium, reading by way of a blob is quicker than the response's own arrayBuffer().
+      const blob = await (await this.cache?.match(this.key(chunk)))?.blob();
+      return blob?.size === chunk.size ? new Uint8Array(await blob.arrayBuffer()) : null;
     } catch {
       return null;
     }

@@ -17,6 +17,7 @@ from steerscope.site import bundled, publish
 from steerscope.site.build import build_site as build_project
 from steerscope.site.manifest import Manifest, Recording
 from steerscope.site.project import open_project
+from steerscope.site.sliders import stored_calibration
 from steerscope.site.summary import summarise
 from steerscope.steering import Direction, ModelIdentity
 from tests.support.sites import TINY_SITE, build_site, write_config
@@ -132,7 +133,8 @@ def test_new_words_redo_no_stage(build, news):
 
 def test_a_full_build_calibrates_once_and_reports_the_verdict(tiny_llama, tmp_path):
     write_pirate(tmp_path)
-    config = write_config(tmp_path, tiny_llama, SMALL + PIRATE + "layer = 1")
+    model = shutil.copytree(tiny_llama, tmp_path / "model")
+    config = write_config(tmp_path, model, SMALL + PIRATE + "layer = 1")
     built = build_project(open_project(config), tmp_path / "dist")
     [stored] = (tmp_path / "calibration").iterdir()
     written = stored.stat().st_mtime_ns
@@ -142,6 +144,10 @@ def test_a_full_build_calibrates_once_and_reports_the_verdict(tiny_llama, tmp_pa
 
     assert build_project(open_project(config), tmp_path / "dist").manifest == built.manifest
     assert stored.stat().st_mtime_ns == written
+
+    (model / "chat_template.jinja").write_text("{{ messages[0].content }}")
+    edited = open_project(config)
+    assert stored_calibration(edited.subjects[0], edited.shipped, edited.calibration_folder) is None
 
 
 def test_an_imported_vector_is_shipped_as_it_is(build, tmp_path):

@@ -121,8 +121,9 @@ def build_slider(subject: Subject, calibration: Calibration | None, shipped: Shi
 
 
 def _key(subject: Subject, shipped: ShippedModel) -> str:
-    fingerprint, settings = shipped.checkpoint.fingerprint, shipped.settings.model_dump()
-    return calibration_key(subject, fingerprint, settings, DECODING.repetition_penalty)
+    """The same weights under another chat template or config give other replies."""
+    checkpoint = f"{shipped.checkpoint.fingerprint}/{shipped.checkpoint.settings_digest}"
+    return calibration_key(subject, checkpoint, shipped.settings.model_dump(), DECODING.repetition_penalty)
 
 
 def _side(label: str, side: Side) -> SliderSide:

@@ -52,7 +52,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: T
     def describe(index: int) -> tuple[str, gguf.TokenType]:
         token = tokenizer.id_to_token(index)
         if index in added:
-            return token, gguf.TokenType.CONTROL
+            return added[index].content, gguf.TokenType.CONTROL
         # wllama throws when a reply is not valid UTF-8, as one from generated weights may not be.
         if token is None or "\ufffd" in tokenizer.decode([index]):
             return token or f"[PAD{index}]", gguf.TokenType.UNUSED
@@ -81,6 +81,8 @@ def _add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], checkpoint: Pa
                 if config["model_type"] == "llama" and module in heads:
                     tensor = _interleave_halves(tensor, heads[module])
                 target = names.get_name(name, try_suffixes=(".weight", ".bias"))
+                if target is None:
+                    raise SystemExit(f"llama.cpp has no place for the tensor {name}.")
                 if tensor.ndim == 1:
                     writer.add_tensor(target, tensor)
                 else:

@@ -148,7 +148,9 @@ def log(message: str) -> None:
 def _prepare_profile(binary: str, profile: str) -> list[str]:
     """Returns the browser's flags."""
     if "firefox" in Path(binary).name:
-        lines = [f"user_pref({json.dumps(name)}, {json.dumps(on)});" for name, on in FIREFOX_PREFERENCES.items()]
+        lines = [
+            f"user_pref({json.dumps(name)}, {json.dumps(on)});" for name, on in FIREFOX_PREFERENCES.items()
+        ]
         Path(profile, "user.js").write_text("\n".join(lines))
         return ["--headless", "--no-remote", "--profile", profile]
     as_root = hasattr(os, "geteuid") and os.geteuid() == 0
@@ -158,6 +160,8 @@ def _prepare_profile(binary: str, profile: str) -> list[str]:
         "--window-size=1280,900",
         "--enable-unsafe-webgpu",
         "--site-per-process",
+        "--disable-domain-blocking-for-3d-apis",
+        "--disable-gpu-process-crash-limit",
         "--enable-logging=stderr",
         "--no-first-run",
         "--disable-background-networking",
@@ -172,6 +176,16 @@ def _relay(output: IO[bytes]) -> None:
     for raw in output:
         line = raw.decode(errors="replace").rstrip()
         if line and not any(
-            noise in line for noise in ("dbus", "D-Bus", "google_apis", "vaapi", "InitializeSandbox", "channel error", "mesa_glthread", "XDG_RUNTIME_DIR")
+            noise in line
+            for noise in (
+                "dbus",
+                "D-Bus",
+                "google_apis",
+                "vaapi",
+                "InitializeSandbox",
+                "channel error",
+                "mesa_glthread",
+                "XDG_RUNTIME_DIR",
+            )
         ):
             log(f"browser: {line[:600]}")

@@ -95,7 +95,16 @@ def build_onnx(checkpoint: Path, out: Path, dtype: str, builder: Path) -> None:
     # A pruned head computes logits for the last position only, which spares the peer most on a long prompt.
     options = ["hf_token=false", "prune_lm_head=true", f"use_webgpu_fp32={str(dtype == 'q4').lower()}"]
     with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, builder, "-i", checkpoint, "-o", scratch, "-c", Path(scratch, "cache")]
+        command = [
+            sys.executable,
+            str(builder),
+            "-i",
+            str(checkpoint),
+            "-o",
+            scratch,
+            "-c",
+            f"{scratch}/cache",
+        ]
         subprocess.run([*command, "-p", "int4", "-e", "webgpu", "--extra_options", *options], check=True)
         model = onnx.load(Path(scratch, "model.onnx"))
 

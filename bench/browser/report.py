@@ -92,14 +92,10 @@ class Results:
         samples = self.outcomes[case].samples
         cells = {title: _spread(samples[name]) for name, title in COLUMNS.items() if name in samples}
         for rival, outcome in self.outcomes.items():
-            speeds = samples.get("tokensPerSecond"), outcome.samples.get("tokensPerSecond")
-            if (
-                case.engine.rows
-                and rival.engine.module in PEERS
-                and rival.prompt == case.prompt
-                and all(speeds)
-            ):
-                cells[PEERS[rival.engine.module]] = f"{median(speeds[0]) / median(speeds[1]):.2f}"
+            ours, theirs = samples.get("tokensPerSecond"), outcome.samples.get("tokensPerSecond")
+            comparable = case.engine.rows and rival.engine.module in PEERS and rival.prompt == case.prompt
+            if comparable and ours and theirs:
+                cells[PEERS[rival.engine.module]] = f"{median(ours) / median(theirs):.2f}"
         return {"Case": case.name.removeprefix(f"{case.section}/"), **cells}
 
     def _remarks(self, case: Case) -> list[str]:

@@ -8,12 +8,14 @@ from playwright.sync_api import sync_playwright
 TIMEOUT_MS = 120_000
 
 
-def launch_chromium(playwright, *flags):
+def chromium_path(playwright):
     """The system's Chromium if there is one, otherwise the one that Playwright installs."""
-    return playwright.chromium.launch(
-        executable_path=shutil.which("chromium") or playwright.chromium.executable_path,
-        args=["--enable-unsafe-webgpu", *flags],
-    )
+    return shutil.which("chromium") or playwright.chromium.executable_path
+
+
+def launch_chromium(playwright, *flags):
+    args = ["--enable-unsafe-webgpu", *flags]
+    return playwright.chromium.launch(executable_path=chromium_path(playwright), args=args)
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=5)
     add("--load-rounds", type=int, default=3)
     add("--tokens", type=int, default=64, help="in each reply")
-    add("--long-days", type=int, default=40, help="sentences in the long prompt, of about 20 tokens each")
+    add("--long-days", type=int, default=35, help="sentences in the long prompt, of about 20 tokens each")
     add("--generations", type=int, default=200, help="before GPU memory is read again")
     add("--timeout", type=float, default=30, help="seconds for one load or one reply")
     add("--budget", type=float, default=math.inf, help="seconds after which nothing more is started")

@@ -54,7 +54,7 @@ def downloaded(host):
 
 
 def copy_site(site, out, *, chunk_bytes=None, **manifest_fields):
-    """`chunk_bytes` cuts the weights anew: a tiny model then has many chunks, and every one has a new name."""
+    """`chunk_bytes` cuts the weights anew: a tiny model then has many chunks, each with a new name."""
     shutil.copytree(site, out)
     manifest = read_manifest(site) | manifest_fields
     if chunk_bytes:

@@ -37,8 +37,8 @@ SMALL = LLAMA_8B | {"hidden_size": 256, "intermediate_size": 256, "num_hidden_la
 STRENGTHS = (-0.4, -0.2, 0.1, 0.2, 0.4)
 QUESTION = (
     "You are answering a survey as person {person}, who is {age} years old and has saved {savings} tokens. "
-    "Choose between Safe, which pays 50 tokens for sure, and Risky, which pays {prize} tokens half of the time "
-    "and otherwise nothing. Answer with one word: Safe or Risky."
+    "Choose between Safe, which pays 50 tokens for sure, and Risky, which pays {prize} tokens half of the "
+    "time and otherwise nothing. Answer with one word: Safe or Risky."
 )
 
 

@@ -1,6 +1,7 @@
 """The one application, whether uvicorn, Ray Serve or Modal runs it."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -23,9 +24,12 @@ def create_app(model: Model, settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def decoding(_app: FastAPI) -> AsyncIterator[None]:
+        # Otherwise every full collection walks all of torch and transformers, and stalls decoding.
+        gc.freeze()
         service.batcher.start()
         yield  # the host finishes the replies in progress before it comes back here
         await asyncio.to_thread(service.batcher.stop)
+        gc.unfreeze()
 
     app = FastAPI(
         title="Steerscope",
@@ -33,6 +37,7 @@ def create_app(model: Model, settings: Settings) -> FastAPI:
         version=service.versions["steerscope"],
         lifespan=decoding,
         redoc_url=None,
+        telemetry={"tracing": False, "logs": False},  # they would record query strings and error messages
         exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
     )
     app.state.service = service

@@ -12,7 +12,7 @@ from steerscope import progress
 from steerscope.errors import SteerscopeError
 from steerscope.quantise.corpus import Corpus, Sample
 from steerscope.quantise.figures import Closeness, Fidelity
-from steerscope.quantise.passes import Batch, Pass
+from steerscope.quantise.passes import Batch, Pass, product
 from steerscope.quantise.weights import EMBEDDING, HEAD, QuantisedWeights
 from steerscope.reference import Reference
 
@@ -53,7 +53,7 @@ class _Shipped(Pass):
 
     def multiply(self, name: str, weight: Tensor, inputs: Tensor) -> Tensor:
         self._note(inputs)
-        return inputs.float() @ self._weight(name).T
+        return product(inputs, self._weight(name))
 
     def see(self, function: Callable[..., Any], arguments: Sequence[Any], result: Any) -> None:
         if function is functional.scaled_dot_product_attention:
@@ -73,11 +73,13 @@ class _Shipped(Pass):
 def _compare(shipped: _Shipped, samples: Sequence[Sample], token_count: int) -> Closeness:
     network = shipped.network
     batch = Batch.of(samples, network.device)
-    heads = network.get_output_embeddings().weight[:token_count].float(), shipped.head()[:token_count]
+    heads = network.get_output_embeddings().weight[:token_count], shipped.head()[:token_count]
     states = (run(batch.ids)[batch.scored].split(LOGIT_ROWS) for run in (Pass(network).run, shipped.run))
     parts = []
     for pair in zip(*states, strict=True):
-        true, rounded = ((state @ head.T).log_softmax(-1) for state, head in zip(pair, heads, strict=True))
+        true, rounded = (
+            product(state, head).log_softmax(-1) for state, head in zip(pair, heads, strict=True)
+        )
         kl = functional.kl_div(rounded, true, reduction="batchmean", log_target=True)
         agreement = (true.argmax(-1) == rounded.argmax(-1)).float().mean()
         parts.append(Closeness(kl=float(kl), agreement=float(agreement), tokens=len(true)))
@@ -87,7 +89,7 @@ def _compare(shipped: _Shipped, samples: Sequence[Sample], token_count: int) -> 
 def _check_reference(shipped: _Shipped, weights: QuantisedWeights, sample: Sample) -> None:
     network = shipped.network
     states = shipped.run(torch.tensor([sample.ids], device=network.device))[0]
-    expected = (states @ shipped.head()[: weights.token_count].T).softmax(-1).cpu().numpy()
+    expected = product(states, shipped.head()[: weights.token_count]).softmax(-1).cpu().numpy()
     reference = Reference(weights.config, weights.arrays(), weights.token_count)
     gap = np.abs(reference.probabilities(reference.forward(sample.ids)[:, -1]) - expected).max()
     if not gap <= max(1e-3, 32 * torch.finfo(network.dtype).eps):

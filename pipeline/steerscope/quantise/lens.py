@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 20_000_000
 MAX_RANK = 128
-RIDGE = 0.1
+RIDGE = 0.05
+BOLDNESS = 1.5
+"""Least squares hedges towards the mean residual, which reads as "the", so its guesses are stretched."""
 SAMPLES_AT_ONCE = 12
 TEMPERATURE_TOKENS = 128
 
@@ -91,7 +93,7 @@ def _fit_translators(model: "Model", samples: Sequence[Sample]) -> tuple[np.ndar
             own[level].addmm_(x[:, level].T, x[:, level])
             with_last[level].addmm_(x[:, level].T, x[:, -1])
 
-    rank, means, metric = lens_rank(layers + 1, hidden), sums / count, _logit_metric(model)
+    rank, means, metric = lens_rank(layers + 1, hidden), sums / count, _logit_metric(model, samples)
     down, up = torch.zeros(layers + 1, hidden, rank), torch.zeros(layers + 1, rank, hidden)
     bias = torch.zeros(layers + 1, hidden)
     for level in progress.track(range(layers), "Fitting the tuned lens"):
@@ -117,12 +119,13 @@ def _translator(
     # Both factors get like sizes, to suit float16.
     balance = (up.norm(dim=1) / down.norm(dim=0).clamp(min=1e-12)).sqrt()
     down, up = down * balance, up / balance[:, None]
-    return down, up, last_mean / share - mean - mean @ down @ up
+    return down, up, last_mean / (share * BOLDNESS) - mean - mean @ down @ up
 
 
-def _logit_metric(model: "Model") -> Tensor:
-    """Lower-triangular M, such that |error @ M| says how far an error in a residual moves the logits."""
-    head = model.network.get_output_embeddings().weight[: model.token_count].float()
+def _logit_metric(model: "Model", samples: Sequence[Sample]) -> Tensor:
+    """Lower-triangular M, such that |error @ M| says how far an error moves the logits of likely tokens."""
+    tokens = [token for sample in samples for token in sample.ids[sample.start :]]
+    head = model.network.get_output_embeddings().weight[tokens].float()
     gains = model.network.get_decoder().norm.weight.float()
     return torch.linalg.cholesky(damped(head.T.cov() * gains.outer(gains), 0.01))
 

@@ -48,7 +48,7 @@ class Pass(TorchFunctionMode):
 
     def multiply(self, name: str, weight: Tensor, inputs: Tensor) -> Tensor:
         """A linear layer, without its bias."""
-        return inputs @ weight.T
+        return product(inputs, weight)
 
     def see(self, function: Callable[..., Any], arguments: Sequence[Any], result: Any) -> None:
         """Called after every operation."""
@@ -68,10 +68,18 @@ class Pass(TorchFunctionMode):
         return result
 
 
+def product(inputs: Tensor, weight: Tensor) -> Tensor:
+    """inputs @ weight.T in float32; on a CPU through oneDNN, which is faster than torch's usual choice."""
+    inputs, weight = inputs.float(), weight.float()
+    if weight.is_cpu and torch.backends.mkldnn.is_available():
+        return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
+    return inputs @ weight.T
+
+
 @contextmanager
 def rough_products() -> Iterator[None]:
     """Lets a CPU that can do so multiply in bfloat16: twice as fast, and ample for statistics."""
-    backend: Any = torch.backends.mkldnn.matmul
+    backend = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before, backend.fp32_precision = backend.fp32_precision, "bf16"
     try:
         yield

@@ -12,6 +12,8 @@ PHRASE = 3
 MAX_REPEATED = 0.25
 MAX_LOOPING = 0.1
 MAX_PERPLEXITY_RATIO = 5.0
+# A search stops short of the limit, or chance alone would carry half of all fresh prompt sets over it.
+SEARCH_PERPLEXITY_RATIO = 4.0
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,11 @@ class Fluency:
     perplexity: float
     """The median reply's, under the unsteered model."""
 
-    def is_coherent(self, unsteered: "Fluency") -> bool:
+    def is_coherent(self, unsteered: "Fluency", ratio: float = MAX_PERPLEXITY_RATIO) -> bool:
         """A model that loops by itself is allowed its own loops."""
         return bool(
             np.mean(self.looping) <= np.mean(unsteered.looping) + MAX_LOOPING
-            and self.perplexity <= MAX_PERPLEXITY_RATIO * unsteered.perplexity
+            and self.perplexity <= ratio * unsteered.perplexity
         )
 
 

@@ -111,7 +111,9 @@ def rate(behaviour: str, replies: Sequence[str], device: str = "cpu") -> np.ndar
 @cache
 def _sentiment_classifier(device: str) -> Any:
     try:
-        return pipeline("text-classification", SENTIMENT_MODEL, device=device)
+        # Kernels would be code from the hub.
+        options = {"use_kernels": False}
+        return pipeline("text-classification", SENTIMENT_MODEL, device=device, model_kwargs=options)
     except OSError as error:
         raise SteerscopeError(
             f"Calibrating the sentiment slider needs its judge, {SENTIMENT_MODEL} (270 MB), which could not "

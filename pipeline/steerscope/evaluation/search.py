@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from steerscope.evaluation.candidates import Candidate
+from steerscope.evaluation.coherence import SEARCH_PERPLEXITY_RATIO
 from steerscope.evaluation.judges import Judge
 from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
 
@@ -32,8 +33,10 @@ class Climb:
 
     @property
     def usable(self) -> float:
-        """Where the effect is largest. Of equals, the strongest."""
-        return max(reversed(self.gains), key=self.gains.__getitem__, default=0.0)
+        """Where the effect first peaks, since going further only costs fluency."""
+        if max(self.gains.values(), default=0) <= 0:
+            return self.coherent
+        return max(self.gains, key=self.gains.__getitem__)
 
     @property
     def gain(self) -> float:
@@ -75,7 +78,7 @@ def explore(
         settings = {c: Setting(c.candidate, c.sign * c.candidate.strength(fraction)) for c in climbing}
         unsteered, *steered = trials.fluency([UNSTEERED, *settings.values()], prompts)
         for climb, fluency in zip(climbing, steered, strict=True):
-            if not fluency.is_coherent(unsteered):
+            if not fluency.is_coherent(unsteered, SEARCH_PERPLEXITY_RATIO):
                 climb.broke_at = settings.pop(climb).strength
         if not (climbing := list(settings)):
             break

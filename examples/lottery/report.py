@@ -112,12 +112,12 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def _share(share: Estimate | None) -> str:
-    return f"{share.mean:.0%} [{max(0, share.low):.0%}, {min(1, share.high):.0%}]" if share else "too few"
+    return f"{share.mean:.0%} [{share.low:.0%}, {share.high:.0%}]" if share else "too few"
 
 
 def _points(effect: Estimate | None) -> str:
     return (
-        f"{100 * effect.mean:+.0f} [{100 * effect.low:+.0f}, {100 * effect.high:+.0f}]"
+        f"{100 * effect.mean:+.0f} [{100 * max(-1, effect.low):+.0f}, {100 * min(1, effect.high):+.0f}]"
         if effect
         else "too few"
     )

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from steerscope import edsl
-from steerscope.evaluation.intervals import estimate
+from steerscope.evaluation.intervals import estimate, share
 from steerscope.evaluation.results import Estimate
 
 
@@ -55,7 +55,13 @@ class Trials(list[Trial]):
         return {prize: float(np.mean(chosen)) for prize, chosen in sorted(choices.items())}
 
     def share(self) -> Estimate | None:
-        return estimate(np.array(list(self.by_prize().values())))
+        over_prizes = estimate(np.array(list(self.by_prize().values())))
+        if over_prizes is None:
+            return None
+        # Where all prizes agree, that interval has no width. It is never narrower than the answers allow.
+        over_answers = share([trial.chose_target for trial in self.where(status="exact")])
+        low, high = min(over_prizes.low, over_answers.low), max(over_prizes.high, over_answers.high)
+        return over_prizes.model_copy(update={"low": max(0.0, low), "high": min(1.0, high)})
 
     def minus(self, other: "Trials") -> Estimate | None:
         """The difference in shares, paired by prize."""

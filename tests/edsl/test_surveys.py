@@ -143,6 +143,12 @@ def test_malformed_failed_and_skipped_questions_are_told_apart(baseline):
         edsl.fit_probe(results, {"choice": "Risky"})
 
 
+def test_an_empty_reply_is_malformed_and_not_a_failed_request(baseline):
+    [first] = texts(edsl.run(CHOICE.by(baseline), cache=False))
+    [answer] = edsl.answers(edsl.run(CHOICE.by(baseline.using(stop=first[0])), cache=False))
+    assert (answer.status, answer.value, answer.text or "") == ("malformed", None, "")
+
+
 @pytest.mark.parametrize(
     ("text", "value", "status"),
     [

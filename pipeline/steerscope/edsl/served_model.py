@@ -87,7 +87,8 @@ class ServedModel(LanguageModel):
             )
         twin = self.copy()
         twin.parameters |= parameters
-        vars(twin).update(parameters)
+        for name, value in parameters.items():
+            setattr(twin, name, value)
         return twin
 
     def steer(self, intervention: Intervention) -> Self:

@@ -94,7 +94,7 @@ def _load_network(checkpoint: Checkpoint, dtype: torch.dtype, token_count: int) 
     try:
         if checkpoint.base:
             return _merge(_load_network(checkpoint.base, dtype, token_count), checkpoint, token_count)
-        network, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             checkpoint.folder,
             dtype=dtype,
             trust_remote_code=False,
@@ -105,6 +105,7 @@ def _load_network(checkpoint: Checkpoint, dtype: torch.dtype, token_count: int) 
         raise SteerscopeError(
             f"The weights in {files[0].parent} are damaged or incomplete ({error})."
         ) from error
+    network, report = loaded
     # transformers would fill these with random numbers.
     if unusable := sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]):
         raise SteerscopeError(
@@ -123,12 +124,11 @@ def _merge(base: Any, adapter: Checkpoint, token_count: int) -> Any:
         adapted = PeftModel.from_pretrained(base, str(adapter.folder), torch_device="cpu")
         if adapted.active_peft_config.is_prompt_learning:
             raise ValueError("it tunes a prompt, not weights")
-        merged = adapted.merge_and_unload()
+        return adapted.merge_and_unload()
     except (ValueError, RuntimeError) as error:
         raise SteerscopeError(
             f"The adapter {adapter.name} cannot be merged into its base: {error}"
         ) from error
-    return merged
 
 
 def _device(device: str | torch.device | None) -> torch.device:

@@ -87,7 +87,7 @@ class Model:
     # Generation
 
     @overload
-    def generate(self, prompts: str, intervention: Interventions = None, **settings: Any) -> str: ...  # type: ignore[overload-overlap]
+    def generate(self, prompts: str, intervention: Interventions = None, **settings: Any) -> str: ...
     @overload
     def generate(
         self, prompts: Iterable[Prompt], intervention: Interventions = None, **settings: Any

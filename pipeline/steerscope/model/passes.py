@@ -234,7 +234,7 @@ class Recorder(Taps):
             column = {tap: index for index, tap in enumerate(self._kept)}
             for reading, places in self._readings:
                 columns = [column[level, reading.before_steering] for level in reading.levels]
-                reading.values = kept[np.ix_(np.searchsorted(self._read, places), columns)]
+                reading.values = kept[np.searchsorted(self._read, places)[:, None], columns]
         if not len(self._heads):
             return None
         return output.logits[0].to(self._copies.device).index_select(0, self._copies).float()

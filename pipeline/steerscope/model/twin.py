@@ -39,7 +39,7 @@ class Twin:
         if attention:
             config._attn_implementation = attention
         configs = {id(network.config): config, id(network.config.get_text_config()): config.get_text_config()}
-        self._network: Any = _copy_modules(network, configs)
+        self._network = _copy_modules(network, configs)
         for layer, block in enumerate(find_blocks(self._network)):
             block.forward = partial(_tapped_block, layer, block.forward)
         head = self._network.get_output_embeddings()
@@ -66,7 +66,7 @@ def find_blocks(network: Any) -> nn.ModuleList:
     )
 
 
-def _copy_modules(module: nn.Module, configs: dict[int, PreTrainedConfig]) -> nn.Module:
+def _copy_modules(module: nn.Module, configs: dict[int, PreTrainedConfig]) -> Any:
     twin = object.__new__(type(module))
     fields = vars(twin)
     fields.update(vars(module), training=False, _compiled_call_impl=None)

@@ -124,13 +124,9 @@ def _points(effect: Estimate | None) -> str:
 
 
 def _found(effect: Estimate | None) -> str:
-    return (
-        "more gambles"
-        if effect and effect.low > 0
-        else "fewer"
-        if effect and effect.high < 0
-        else "no change shown"
-    )
+    if effect is None:
+        return ""
+    return "more gambles" if effect.low > 0 else "fewer gambles" if effect.high < 0 else "no change shown"
 
 
 def _draw(trials: Trials, path: Path) -> None:

@@ -109,6 +109,12 @@ def test_remote_code_is_never_run(folder):
     assert not (folder / "ran").exists()
 
 
+def test_a_checkpoint_cannot_ask_for_kernels(folder):
+    change_config(folder, attn_implementation="flash_attention_2")
+    network = ss.load(folder).network
+    assert (network.use_kernels, network.config._attn_implementation) == (False, "sdpa")
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

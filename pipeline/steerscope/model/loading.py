@@ -98,6 +98,10 @@ def _load_network(checkpoint: Checkpoint, dtype: torch.dtype, token_count: int) 
             checkpoint.folder,
             dtype=dtype,
             trust_remote_code=False,
+            # By default, or if config.json asks, transformers would fetch kernels from the hub and run them.
+            use_kernels=False,
+            attn_implementation=None,
+            experts_implementation=None,
             output_loading_info=True,
             ignore_mismatched_sizes=True,
         )

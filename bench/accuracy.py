@@ -20,7 +20,7 @@ PROMPTS, REPLY_TOKENS = 20, 32
 
 
 def expect(model: "Model", weights: "QuantisedWeights") -> list[dict[str, Any]]:
-    """`model` runs `weights`. It only drafts each reply, which the reference, having no cache, then confirms."""
+    """`model` runs `weights`. It only drafts each reply, which the reference then confirms."""
     from steerscope.model import Row
     from steerscope.reference import Reference
     from steerscope.steering import read_pairs

@@ -112,7 +112,9 @@ def test_the_newest_generation_wins_and_an_abort_ends_one_quietly(model):
           const older = generate(options);
           const stop = new AbortController();
           let aborted = 0;
-          for await (const _ of model.generate({ ...options, signal: stop.signal })) if (++aborted === 2) stop.abort();
+          for await (const _ of model.generate({ ...options, signal: stop.signal })) {
+            if (++aborted === 2) stop.abort();
+          }
           return [(await older).length, aborted, (await generate({ ...options, maxTokens: 3 })).length];
         }""",
         PROMPT,

@@ -74,7 +74,7 @@ def test_without_shader_f16_the_plan_is_float32(page, tiny_site):
         ("delete Navigator.prototype.gpu", "has no WebGPU"),
         ("GPU.prototype.requestAdapter = async () => null", "found no graphics card"),
         (
-            "Object.defineProperty(GPUSupportedLimits.prototype, 'maxStorageBufferBindingSize', { value: 9 })",
+            "Object.defineProperty(GPUSupportedLimits.prototype, 'maxStorageBufferBindingSize', {value: 9})",
             "this GPU takes at most",
         ),
     ],
@@ -111,13 +111,14 @@ def test_gpu_memory_levels_off_and_a_lost_device_can_be_retried_without_a_downlo
         with pytest.raises(Error, match="lost its GPU"):
             load_from(page, host)
         plant(host, WATCH_DEVICE)
-        model = load_from(page, host)
+        load_from(page, host)
         [worker] = page.workers
 
         generate_many = """async (options) => {
           for (let run = 0; run < 25; run++) {
             const promptIds = [...options.promptIds, 50 + (run >> 3)];
-            for await (const _ of model.generate({ ...options, promptIds, maxTokens: 2, lens: false })) if (run % 2) break;
+            const reply = model.generate({ ...options, promptIds, maxTokens: 2, lens: false });
+            for await (const _ of reply) if (run % 2) break;
           }
         }"""
         page.evaluate(generate_many, PROMPT)
@@ -143,10 +144,12 @@ def test_when_float16_overflows_float32_takes_over_the_same_reply(tiny_site):
         tiny_site,
         """async (siteUrl) => {
           const model = await (await import(siteUrl + "steerscope.js")).load();
-          await model.addSlider({ name: "huge", direction: { vectors: { 2: Array(model.hiddenSize).fill(1000) } } });
+          const vectors = { 2: Array(model.hiddenSize).fill(1000) };
+          await model.addSlider({ name: "huge", direction: { vectors } });
           const run = async (huge) => {
             const tokens = [];
-            for await (const step of model.generate({ promptIds: [40, 41, 42], rows: [{}, { huge }], maxTokens: 3 })) {
+            const options = { promptIds: [40, 41, 42], rows: [{}, { huge }], maxTokens: 3 };
+            for await (const step of model.generate(options)) {
               tokens.push(step.rows.map(({ id, lens }) => [id, lens.probs.at(-10)]));
             }
             return { tokens, precision: model.precision, replay: model.replay, notices: model.notices };

@@ -13,6 +13,7 @@ Shape = Sequence[int | str]
 ABSENT = ""
 
 _MICROSOFT_OPERATORS = {
+    "GatedRMSNorm",
     "GatherBlockQuantized",
     "GroupQueryAttention",
     "MatMulNBits",

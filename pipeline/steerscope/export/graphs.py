@@ -5,7 +5,7 @@ import onnx
 
 from steerscope.export.builder import Builder
 from steerscope.export.layers import Precision, Target
-from steerscope.export.network import TOP, Lengths, Network, Steer
+from steerscope.export.network import TOP, Distribution, Lengths, Network, Steer
 from steerscope.export.tensors import Tensors
 from steerscope.steering import TunedLens
 
@@ -32,6 +32,7 @@ def gpu_step(tensors: Tensors, precision: Precision, single_row: bool) -> onnx.M
         return g.when(flag, lambda: g.op("Add", update, vector), update, net.dtype)
 
     ids = g.input("input_ids", np.int32, ["rows", 1])
+    net.fix_residual_shape(g.op("Concat", g.op("Shape", ids), g.constant([hidden]), axis=0), net.dtype)
     levels, normed = net.blocks(ids, _given_lengths(g), steer)
     residuals = g.cast(g.op("Concat", *levels, axis=1), np.float32)
     g.output("residuals", residuals, np.float32, ["rows", len(levels), hidden])
@@ -59,12 +60,13 @@ def readout(tensors: Tensors, target: Target, on_demand: bool) -> onnx.ModelProt
     net, levels = Network(g, tensors, target), tensors.shape.layers + 1
     residuals = g.input("residuals", np.float32, ["rows", levels, tensors.shape.hidden_size])
     if on_demand:
-        probabilities = net.readout(residuals, g.input("temperature", np.float32, [levels, 1]))
-        pinned = g.op("Gather", probabilities, g.input("pinned_ids", np.int32, ["pinned"]), axis=2)
-        g.output("pinned_probs", pinned, np.float32, ["rows", levels, "pinned"])
+        softmax = net.readout(residuals, g.input("temperature", np.float32, [levels, 1]))
+        pinned = g.op("Gather", softmax.weights, g.input("pinned_ids", np.int32, ["pinned"]), axis=2)
+        g.output("pinned_probs", g.op("Div", pinned, softmax.total), np.float32, ["rows", levels, "pinned"])
     else:
-        probabilities = net.readout(residuals)
-    _add_lens(net, probabilities)
+        net.fix_residual_shape(g.op("Shape", residuals), np.float32)
+        softmax = net.readout(residuals)
+    _add_lens(net, softmax)
     return g.model()
 
 
@@ -130,8 +132,8 @@ def _add_choice(net: Network, logits: str, previous: str) -> None:
     g.output("next_penalties", penalties, np.float32, ["rows", tokens])
 
 
-def _add_lens(net: Network, probabilities: str) -> None:
-    ids, probs = net.top_tokens(probabilities)
+def _add_lens(net: Network, softmax: Distribution) -> None:
+    ids, probs = net.top_tokens(softmax)
     shape: list[int | str] = ["rows", net.tensors.shape.layers + 1, TOP]
     net.graph.output("lens_ids", ids, np.int32, shape)
     net.graph.output("lens_probs", probs, np.float32, shape)

@@ -52,8 +52,8 @@ def check_graph(tensors: Tensors, answer: KnownAnswer) -> None:
         error = np.abs(step["lens_probs"].ravel() - expected).sum() / sum(expected)
         if not error < TOLERANCE:
             raise SteerscopeError(
-                f"The exported graph does not compute what the checkpoint does (its lens is off by {error:.2%}), "
-                "so nothing was published. The model has a feature that the exporter does not know."
+                f"The exported graph does not compute what the checkpoint does: its lens is off by "
+                f"{error:.2%}. Nothing was published. The model has a feature that the exporter does not know."
             )
 
 

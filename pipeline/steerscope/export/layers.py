@@ -1,12 +1,13 @@
 """Norms and 4-bit matrices as onnxruntime's operators, fused where a WebGPU kernel exists.
 
-A step's time on a fast GPU follows its number of dispatches, not its arithmetic.
+On a fast GPU a step's time goes to dispatches and to kernels that use few threads, not to arithmetic.
 """
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from steerscope.export.architecture import BLOCK_SIZE
 from steerscope.export.builder import ABSENT, Builder
@@ -36,6 +37,7 @@ class Layers:
     def __init__(self, graph: Builder, tensors: Tensors, target: Target) -> None:
         self.graph, self.tensors, self.target = graph, tensors, target
         self.dtype = np.dtype(target.precision)
+        self._open_gate = ABSENT
 
     def small(self, name: str) -> str:
         present = name in self.tensors.small
@@ -55,22 +57,33 @@ class Layers:
     def norm(self, x: str, scale: str) -> str:
         return self.graph.op("RMSNormalization", x, scale, epsilon=self.tensors.shape.epsilon)
 
-    def add_and_norm(self, h: Residual, norm: str) -> tuple[str, str]:
+    def fix_residual_shape(self, shape: str, dtype: DTypeLike) -> None:
+        """For a replayed graph, whose shapes are constant: it can have a faster norm.
+
+        WebGPU's plain norms leave one thread all that a width has beyond a multiple of 256, which makes them
+        several times slower. The gated norm shares it out, and a gate that is wide open changes no bit.
+        """
+        if self.tensors.shape.hidden_size % 256:
+            self._open_gate = self.graph.op("Expand", self.graph.constant(32, dtype), shape)
+
+    def add_and_norm(self, h: Residual, scale: str) -> tuple[str, str]:
         """The sum, and the sum normalised."""
+        g, epsilon = self.graph, self.tensors.shape.epsilon
+        if self._open_gate:
+            total = g.op("Add", h.base, h.update) if h.update else h.base
+            return total, g.op(
+                "GatedRMSNorm", total, scale, self._open_gate, activation="sigmoid", epsilon=epsilon
+            )
         if not h.update:
-            return h.base, self.norm(h.base, self.small(norm))
-        normed, _, _, total = self.graph.ops(
-            "SkipSimplifiedLayerNormalization",
-            [True, False, False, True],
-            *(h.base, h.update, self.small(norm)),
-            epsilon=self.tensors.shape.epsilon,
-        )
-        return total, normed
+            return h.base, self.norm(h.base, scale)
+        wanted = [True, False, False, True]
+        outputs = g.ops("SkipSimplifiedLayerNormalization", wanted, h.base, h.update, scale, epsilon=epsilon)
+        return outputs[3], outputs[0]
 
     def normed_linear(self, h: Residual, norm: str, name: str) -> tuple[str, str]:
         """The sum, and the matrix applied to its norm."""
-        if not (self._fusable(name) and h.update):
-            total, normed = self.add_and_norm(h, norm)
+        if not (self.target.single_row_on_gpu and self._plain(name) and h.update):
+            total, normed = self.add_and_norm(h, self.small(norm))
             return total, self.linear(normed, name)
         # The fused kernel wants Q, K and V apart, which would cost attention a dispatch. So all three
         # travel as its Q, and its K and V are a few rows of zeros that nothing reads.
@@ -88,20 +101,25 @@ class Layers:
 
     def normed_swiglu(self, h: Residual, norm: str, gate: str, up: str) -> tuple[str, str]:
         """The sum, and silu(gate(x)) * up(x) of its norm."""
-        g = self.graph
-        if not (self.target.weights == "inputs" and self._plain(gate)):
-            total, x = self.add_and_norm(h, norm)
-            return total, g.op("Mul", g.op("QuickGelu", self.linear(x, gate), alpha=1.0), self.linear(x, up))
-        rows, width = self._size(gate)
-        inputs = (h.base, h.update, self.small(norm), *self._matrix(gate), *self._matrix(up))
-        sizes = {"N": rows, "K": width, "epsilon": self.tensors.shape.epsilon}
-        result, total = g.ops("MatMulNBitsMlp", 2, *inputs, activation="silu", **sizes, **_FOUR_BIT)
-        return total, result
-
-    def _fusable(self, name: str) -> bool:
-        return self.target.single_row_on_gpu and self._plain(name)
+        g, (rows, width), scale = self.graph, self._size(gate), self.small(norm)
+        matrices = (*self._matrix(gate), *self._matrix(up))
+        fused = {
+            "activation": "silu",
+            "N": rows,
+            "K": width,
+            "epsilon": self.tensors.shape.epsilon,
+            **_FOUR_BIT,
+        }
+        if self.target.single_row_on_gpu and self._plain(gate):
+            result, total = g.ops("MatMulNBitsMlp", 2, h.base, h.update, scale, *matrices, **fused)
+            return total, result
+        total, x = self.add_and_norm(h, scale)
+        if self.target.weights == "inputs" and self._plain(gate):
+            return total, g.op("MatMulNBitsMlp", x, ABSENT, ABSENT, *matrices, **fused)
+        return total, g.op("Mul", g.op("QuickGelu", self.linear(x, gate), alpha=1.0), self.linear(x, up))
 
     def _plain(self, name: str) -> bool:
+        """The fused kernels take neither zero points nor a bias."""
         return f"{name}.zero_points" not in self.tensors.shared and f"{name}.bias" not in self.tensors.small
 
     def _size(self, name: str) -> tuple[int, int]:

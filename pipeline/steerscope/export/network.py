@@ -1,4 +1,4 @@
-"""The model, top to bottom: blocks, readout and choose. Llama, Qwen2 and Qwen3 differ only in their tensors."""
+"""The model, top to bottom: blocks, readout and choose. Architectures differ only in their tensors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +23,15 @@ class Lengths:
     """int32 [1]: cached positions and new ones."""
 
 
+@dataclass(frozen=True)
+class Distribution:
+    """A softmax before its division, which only the few tokens that are read need."""
+
+    weights: str
+    total: str
+    group_maxima: str
+
+
 class Network(Layers):
     def blocks(self, ids: str, lengths: Lengths, steer: Steer) -> tuple[list[str], str]:
         """The L + 1 residuals [rows, positions, hidden], and the last one normalised."""
@@ -34,7 +43,7 @@ class Network(Layers):
             h = Residual(level, self.linear(self._attend(k, qkv, lengths), f"{k}.out"))
             attended, gated = self.normed_swiglu(h, f"{k}.mlp_norm", f"{k}.gate", f"{k}.up")
             h = Residual(attended, steer(k, self.linear(gated, f"{k}.down")))
-        level, normed = self.add_and_norm(h, "final_norm")
+        level, normed = self.add_and_norm(h, self.small("final_norm"))
         return [*levels, level], normed
 
     def logits(self, normed: str) -> str:
@@ -45,39 +54,43 @@ class Network(Layers):
             mask = self.graph.op("Concat", zeros, self._filled(padding, -1e30), axis=0)
         return self.linear(normed, tensors.head, bias=mask)
 
-    def readout(self, residuals: str, temperature: str = ABSENT) -> str:
-        """float32 [n, levels, hidden] to each level's probabilities."""
+    def readout(self, residuals: str, temperature: str = ABSENT) -> Distribution:
+        """float32 [n, levels, hidden] to each level's softmax."""
         g = self.graph
-        normed = self.norm(residuals, g.constant(self.tensors.small["final_norm"], np.float32))
-        return g.op("Softmax", self.logits(g.op("Div", normed, temperature) if temperature else normed))
+        scale = g.constant(self.tensors.small["final_norm"], np.float32)
+        _, normed = self.add_and_norm(Residual(residuals), scale)
+        logits = self.logits(g.op("Div", normed, temperature) if temperature else normed)
+        maxima = self._reduce_groups("ReduceMax", logits, 0, 0)
+        weights = g.op("Exp", g.op("Sub", logits, g.op("ReduceMax", maxima, g.constant([-1]))))
+        return Distribution(weights, self._reduce("ReduceSum", weights, 0, 0), maxima)
 
-    def top_tokens(self, probabilities: str) -> tuple[str, str]:
+    def top_tokens(self, softmax: Distribution) -> tuple[str, str]:
         """The exact top ten, which lie in the ten groups with the greatest maxima.
 
         One TopK over the whole vocabulary would take some 170 dispatches.
         """
         g = self.graph
-        maxima = g.op("ReduceMax", g.reshape(probabilities, 0, 0, -1, GROUP), g.constant([-1]), keepdims=0)
         wanted = min(TOP, self.tensors.padded_token_count // GROUP)
-        _, groups = g.ops("TopK", 2, maxima, g.constant([wanted]))
+        _, groups = g.ops("TopK", 2, softmax.group_maxima, g.constant([wanted]))
         candidates = g.reshape(g.op("Gather", g.reshape(self._every_id(), -1, GROUP), groups), 0, 0, -1)
-        candidate_probs = g.op("GatherElements", probabilities, g.cast(candidates, np.int32), axis=-1)
-        probs, best = g.ops("TopK", 2, candidate_probs, g.constant([TOP]))
-        return g.cast(g.op("GatherElements", candidates, best, axis=-1), np.int32), probs
+        weights = g.op("GatherElements", softmax.weights, g.cast(candidates, np.int32), axis=-1)
+        weights, best = g.ops("TopK", 2, weights, g.constant([TOP]))
+        ids = g.cast(g.op("GatherElements", candidates, best, axis=-1), np.int32)
+        return ids, g.op("Div", weights, softmax.total)
 
     def choose(self, logits: str, previous: str, penalty: str, penalties: str, noise: str) -> tuple[str, str]:
         """The next token [rows, 1], and `penalties` [rows, vocabulary] with the previous token marked.
 
         Adding Gumbel noise, scaled by the temperature, turns the maximum into a draw.
         """
-        g, every_id, last_axis = self.graph, self._every_id(), self.graph.constant([-1])
+        g, every_id = self.graph, self._every_id()
         penalties = g.op("Where", g.op("Equal", g.cast(every_id, np.int32), previous), penalty, penalties)
         penalised = g.op("Min", g.op("Mul", logits, penalties), g.op("Div", logits, penalties))
         scores = g.op("Add", penalised, noise)
         # ArgMax would walk the vocabulary on one GPU thread.
-        is_best = g.op("Equal", scores, g.op("ReduceMax", scores, last_axis))
+        is_best = g.op("Equal", scores, self._reduce("ReduceMax", scores, 0))
         best_ids = g.op("Where", is_best, every_id, g.constant(self.tensors.token_count - 1, np.float32))
-        return g.cast(g.op("ReduceMin", best_ids, last_axis), np.int32), penalties
+        return g.cast(self._reduce("ReduceMin", best_ids, 0), np.int32), penalties
 
     def _attend(self, k: int, qkv: str, lengths: Lengths) -> str:
         g, shape = self.graph, self.tensors.shape
@@ -103,6 +116,14 @@ class Network(Layers):
         for part, value in zip(("key", "value"), present, strict=True):
             g.output(f"present.{k}.{part}", value, self.dtype, cache("present"))
         return attended
+
+    def _reduce(self, kind: str, values: str, *leading: int) -> str:
+        """Over the vocabulary, in two stages: in one, a single workgroup would walk all of it."""
+        return self.graph.op(kind, self._reduce_groups(kind, values, *leading), self.graph.constant([-1]))
+
+    def _reduce_groups(self, kind: str, values: str, *leading: int) -> str:
+        g = self.graph
+        return g.op(kind, g.reshape(values, *leading, -1, GROUP), g.constant([-1]), keepdims=0)
 
     def _every_id(self) -> str:
         """As floats, which hold them exactly: WebGPU gathers and reduces nothing else."""

@@ -1,6 +1,6 @@
 /** Runs a prompt through the blocks, for one row, in an ordinary session. */
 
-import { inputsOf, type Session } from "../backend/runtime";
+import { inputsOf, type Session, type Tensors } from "../backend/runtime";
 import type { Workshop } from "./backend";
 import { KvCache } from "./cache";
 import { asTensors, Memory, type Slots } from "./memory";
@@ -13,12 +13,14 @@ const NARROW_SUBGROUP_SLICE = 31;
 export class Prefill {
   private readonly cache: KvCache;
   private readonly slice: number;
+  private readonly weights: Tensors;
 
   constructor(
     private readonly shop: Workshop,
     private readonly session: Session,
   ) {
     this.cache = new KvCache(shop.memory, shop, 1);
+    this.weights = inputsOf(session, asTensors(shop.runtime, shop.weights));
     const isNarrow = (shop.device.adapterInfo?.subgroupMinSize ?? 0) < 8;
     this.slice = isNarrow && shop.device.features.has("subgroups") ? NARROW_SUBGROUP_SLICE : SLICE;
   }
@@ -69,12 +71,12 @@ export class Prefill {
   }
 
   private async runSlice(cache: KvCache, ids: number[], start: number, levels: Slots = {}): Promise<void> {
-    const { runtime, weights } = this.shop;
+    const { runtime } = this.shop;
     const slice = ids.slice(start, start + this.slice);
     const total = start + slice.length;
-    const buffers = asTensors(runtime, { ...weights, ...cache.past });
     const feeds = {
-      ...inputsOf(this.session, buffers),
+      ...this.weights,
+      ...asTensors(runtime, cache.past),
       input_ids: runtime.integers(slice, 1, slice.length),
       last_position: runtime.integers([total - 1], 1),
       total_length: runtime.integers([total], 1),

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from steerscope import progress
 from steerscope.quantise.corpus import Sample
-from steerscope.quantise.gptq import Rounder, damped
+from steerscope.quantise.gptq import Rounder, damped, solver_device
 from steerscope.quantise.packed import PackedTensor
 from steerscope.quantise.passes import Batch, Pass, rough_products
 from steerscope.quantise.settings import QuantisationSettings, role_of
@@ -109,6 +109,6 @@ class _SideBySide(Pass):
 def _regress(inputs: Tensor, shortfall: Tensor) -> tuple[Rounder, Tensor]:
     """A rounder for these inputs, and the matrix M for which inputs @ M.T is nearest the shortfall."""
     inputs, shortfall = inputs.flatten(0, 1), shortfall.flatten(0, 1)
-    gram = inputs.T @ inputs
-    nudge = torch.cholesky_solve(inputs.T @ shortfall, torch.linalg.cholesky(damped(gram, RIDGE))).T
-    return Rounder(damped(gram, DAMPING)), nudge
+    gram, cross = ((inputs.T @ other).to(solver_device(inputs.device)) for other in (inputs, shortfall))
+    nudge = torch.cholesky_solve(cross, torch.linalg.cholesky(damped(gram, RIDGE))).T
+    return Rounder(damped(gram, DAMPING)), nudge.to(inputs.device)

@@ -18,6 +18,11 @@ CPU_ROWS = 4096
 """Rows rounded at once: few enough to stay in the cache."""
 
 
+def solver_device(device: torch.device) -> torch.device:
+    """Where to factorise matrices: Apple's GPU back end lacks the routines."""
+    return device if device.type == "cuda" else torch.device("cpu")
+
+
 def damped(gram: Tensor, damping: float) -> Tensor:
     gram = gram.clone()
     gram.diagonal().add_(damping * gram.diagonal().mean() + 1e-20)
@@ -29,6 +34,7 @@ class Rounder:
 
     def __init__(self, gram: Tensor) -> None:
         """`gram` is X.T @ X, damped."""
+        gram = gram.to(solver_device(gram.device))
         importance = gram.diagonal().view(-1, BLOCK)
         self._block_order = importance.sum(1).argsort(descending=True)
         within = importance.argsort(descending=True)[self._block_order]
@@ -39,8 +45,9 @@ class Rounder:
         self._feedback = (self._root / self._root.diagonal()).T.contiguous()
 
     def __call__(self, weight: Tensor, zero_points: bool) -> PackedTensor:
+        weight = weight.to(self._root)
         parts = [
-            self._round(rows.float().T[self._order].contiguous(), zero_points)
+            self._round(rows.T[self._order].contiguous(), zero_points)
             for rows in weight.split(CPU_ROWS if weight.is_cpu else len(weight))
         ]
         codes, scales, zeros = (torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True))

@@ -17,7 +17,7 @@ from steerscope import progress
 from steerscope.folders import cache_folder
 from steerscope.quantise.corpus import Corpus, Sample, gather_corpus
 from steerscope.quantise.figures import LensAgreement
-from steerscope.quantise.gptq import damped
+from steerscope.quantise.gptq import damped, solver_device
 from steerscope.quantise.passes import rough_products
 from steerscope.quantise.settings import QuantisationSettings
 from steerscope.steering.tuned_lens import TunedLens
@@ -81,7 +81,7 @@ def lens_rank(levels: int, hidden_size: int) -> int:
 
 def _fit_translators(model: "Model", samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     layers, hidden = model.identity.layers, model.identity.hidden_size
-    device = model.device
+    device = solver_device(model.device)
     sums = torch.zeros(layers + 1, hidden, device=device)
     own, with_last = torch.zeros(2, layers, hidden, hidden, device=device)
     count = 0
@@ -127,7 +127,8 @@ def _logit_metric(model: "Model", samples: Sequence[Sample]) -> Tensor:
     tokens = [token for sample in samples for token in sample.ids[sample.start :]]
     head = model.network.get_output_embeddings().weight[tokens].float()
     gains = model.network.get_decoder().norm.weight.float()
-    return torch.linalg.cholesky(damped(head.T.cov() * gains.outer(gains), 0.01))
+    spread = (head * gains).to(solver_device(model.device)).T.cov()
+    return torch.linalg.cholesky(damped(spread, 0.01))
 
 
 def _fit_temperatures(model: "Model", translated: np.ndarray, last: np.ndarray) -> np.ndarray:
@@ -150,7 +151,7 @@ def _agreement(model: "Model", residuals: np.ndarray) -> list[float]:
     levels = progress.track(range(residuals.shape[1]), "Scoring the lens")
     with rough_products():
         tops = torch.stack([model.logits(residuals[:, level]).argmax(-1) for level in levels])
-    return (tops == tops[-1]).double().mean(1).tolist()
+    return (tops == tops[-1]).cpu().double().mean(1).tolist()
 
 
 def _residuals(model: "Model", samples: Sequence[Sample]) -> Iterator[np.ndarray]:

@@ -64,10 +64,15 @@ def test_a_hub_name_opens_at_a_revision_with_its_licence():
 
 def test_a_folders_licence_is_read(folder):
     assert open_checkpoint(folder).licence.name is None
-    (folder / "README.md").write_text("---\nlicense: other\nlicense_name: lab-1.0\n---\nA model.")
+    (folder / "README.md").write_bytes(
+        b"\xef\xbb\xbf---\r\nlicense: other\r\nlicense_name: lab-1.0\r\n---\r\nA model."
+    )
     (folder / "LICENSE.txt").write_text("Use it kindly.")
     licence = open_checkpoint(folder).licence
     assert (licence.name, licence.text, licence.url) == ("lab-1.0", "Use it kindly.", None)
+    (folder / "README.md").write_text("---\nlicense: [mit\n---\n")
+    with pytest.raises(ss.SteerscopeError, match="header of"):
+        _ = open_checkpoint(folder).licence
 
 
 def test_an_adapter_is_merged_and_takes_its_bases_directions_only_by_transfer(

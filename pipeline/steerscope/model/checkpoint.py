@@ -92,10 +92,7 @@ class Checkpoint:
     @cached_property
     def licence(self) -> Licence:
         """An adapter's base has its own, at `.base.licence`."""
-        from huggingface_hub import metadata_load
-
-        readme = self.folder / "README.md"
-        card = (metadata_load(readme) if readme.is_file() else None) or {}
+        card = _read_card(self.folder / "README.md")
         name = card.get("license_name") or card.get("license")
         papers = sorted(
             file for pattern in _PAPERS[1:] for file in self.folder.glob(pattern) if file.is_file()
@@ -185,6 +182,19 @@ def _download(name: str, revision: str | None, patterns: list[str], quiet: bool 
     finally:
         if silence:
             utils.enable_progress_bars()
+
+
+def _read_card(file: Path) -> dict[str, Any]:
+    from huggingface_hub.repocard import RepoCard
+    from yaml import YAMLError
+
+    text = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+    try:
+        return RepoCard(text).data.to_dict() if text.lstrip().startswith("---") else {}
+    except (YAMLError, ValueError) as error:
+        raise SteerscopeError(
+            f"The header of {file}, which names the licence, is not valid: {error}"
+        ) from error
 
 
 def _read_json(file: Path) -> dict[str, Any]:

@@ -42,9 +42,6 @@ class Edits:
         self.key = hashlib.sha256(b"".join(content)).digest()
 
 
-UNSTEERED = Edits()
-
-
 class Schedule:
     """Which edits hold at each position. Strength zero is no edit at all, so it changes no bit."""
 

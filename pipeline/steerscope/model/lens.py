@@ -12,7 +12,7 @@ from rich.text import Text
 from steerscope.steering.vectors import Floats
 
 _SHOWN = 5
-_FINAL, _OTHER = (13, 116, 144), (100, 100, 110)
+_FINAL, _OTHER = (13, 116, 144), (176, 176, 184)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,7 +113,7 @@ class _Cell:
 
     @property
     def ink(self) -> str:
-        return "#ffffff" if self._depth > 0.8 else "#111111"
+        return "#ffffff" if self.is_final and self._depth > 0.8 else "#111111"
 
     @property
     def _colour(self) -> tuple[int, int, int]:

@@ -25,7 +25,7 @@ class Context:
     """A sequence of tokens, and what a runner remembers of those that it has been fed."""
 
     def __init__(self, ids: Iterable[int], prompt_length: int, intervention: Intervention | None) -> None:
-        self.ids = list(ids)
+        self.ids = list(map(int, ids))
         self.schedule = Schedule(intervention, prompt_length)
         self.forget()
 

@@ -99,6 +99,10 @@ def test_any_text_survives_a_spreadsheet(read, rows, delimiter):
         ("positive,negative\nYes, please,No", "Row 2 has 3 cells.*quotes"),
         ("positive,negative,\nYes, please,No", "Row 2 has 3 cells.*quotes"),
         ('positive,negative\nYes,"No\nGood,Bad\n', "Row 2 .*quote"),
+        (
+            "answer_matching_behavior,answer_not_matching_behavior\n(A),(B)",
+            "Row 2 has the answer .* no question",
+        ),
         ("positive,chosen,negative\nYes,Aye,No", "two fields for the positive"),
         ("positive,negative\nTrès,No".encode("cp1252"), "not UTF-8"),
         ('[{"positive": "Yes", "negative": NaN}]', "Item 1 has nan"),

@@ -184,6 +184,8 @@ def _pairs_in(place: str, fields: Iterable[tuple[str, Any]]) -> list[Pair]:
         raise SteerscopeError(f"{place} has no {missing[0]} reply. Each needs {_EXPECTED}.")
     prompt = _prompt(place, values)
     positives, negatives = _replies(place, values["positive"]), _replies(place, values["negative"])
+    if prompt is None and re.fullmatch(r"\([A-Z]\)", positives[0]):
+        raise SteerscopeError(f"{place} has the answer {positives[0]} but no question.")
     if len(positives) * len(negatives) > 100:
         raise SteerscopeError(f"{place} has more than 100 combinations of replies. Give each pair an item.")
     pairs = [Pair(prompt, positive, negative) for positive in positives for negative in negatives]

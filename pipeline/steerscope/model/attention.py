@@ -5,7 +5,7 @@ copied when a sequence joins or leaves.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
@@ -23,13 +24,15 @@ _MOST_QUERIES = 256  # in one span, which keeps a long prompt's masks small
 _KEY_ALIGNMENT = 16
 _CPU_GATHER, _GPU_GATHER = 1 << 11, 1 << 17  # keys gathered at once; on a CPU they should stay in its cache
 _MOST_SCORES = 1 << 23
+# Not cuDNN's, which plans anew for every shape, and so for nearly every step.
+_CUDA_KERNELS = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]
 
 
 class UnpackableError(Exception):
     """The architecture's attention needs something that this one does not do."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Span:
     """The newest tokens of one sequence."""
 
@@ -180,7 +183,8 @@ _current: ContextVar[_Attention] = ContextVar("attention")
 def attending(pool: Pool, layout: Layout) -> Iterator[None]:
     token = _current.set(_Attention(pool, layout))
     try:
-        yield
+        with sdpa_kernel(_CUDA_KERNELS) if layout.slots.is_cuda else nullcontext():
+            yield
     finally:
         _current.reset(token)
 

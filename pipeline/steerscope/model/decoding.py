@@ -1,7 +1,6 @@
 """The one decode loop. Rows join and leave between steps, each with its own intervention, seed and stop."""
 
 from collections import deque
-from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from steerscope.model.passes import Context, Feed, Reading
-from steerscope.model.rows import Finish, Row, Step
+from steerscope.model.rows import Row, Step
 from steerscope.model.sampling import Sampler, choose
 from steerscope.model.text import ReplyText
 from steerscope.steering.vectors import Floats
@@ -117,33 +116,36 @@ class _Running:
         if spec and (spec.source == "generation" or not self._captured):
             levels = [layer + 1 for layer in spec.layers]
             self._capture = Reading(self._captured_tokens, levels, spec.stage == "before_steering")
-        return Feed(self.context, self.last_step is None, [r for r in (self._lens, self._capture) if r])
+        return Feed(self.context, self.last_step is None, [*filter(None, (self._lens, self._capture))])
 
-    def advance(self, choice: Step) -> Step | None:
-        """Completes a bare choice with its text and residuals."""
+    def advance(self, step: Step) -> Step | None:
+        """Completes a step that has only its token. Returns it, unless it must wait for another pass."""
         if self._capture:
             self._captured.append(self._capture.values)
             self._captured_tokens += len(self._capture.values)
-        step = self.last_step or self._accept(choice)
+        if self.last_step is None:
+            self._accept(step)
         if not (step.finish and self.row.capture):
             return step
         if self.row.capture.source == "generation" and self._captured_tokens < len(self.context.ids):
             self.last_step = step
             return None
-        return replace(step, captured=np.concatenate(self._captured))
+        step.captured = np.concatenate(self._captured)
+        return step
 
-    def _accept(self, choice: Step) -> Step:
-        finish: Finish | None = "not_finite" if choice.token < 0 else "stop"
-        text = ""
-        if choice.token >= 0 and choice.token not in self._end_ids:
-            self.context.ids.append(choice.token)
-            self.sampler.record(choice.token)
-            text = self._text.push(choice.token)
-            if not self._text.stopped:
-                finish = "length" if len(self.context.ids) >= self._longest else None
-        text += self._text.flush() if finish else ""
-        residuals = self._lens.values[0] if self._lens else None
-        return Step(self.index, choice.token, text, finish, choice.logprob, choice.top_logprobs, residuals)
+    def _accept(self, step: Step) -> None:
+        if step.token < 0 or step.token in self._end_ids:
+            step.finish = "not_finite" if step.token < 0 else "stop"
+        else:
+            self.context.ids.append(step.token)
+            self.sampler.record(step.token)
+            step.text = self._text.push(step.token)
+            if self._text.stopped or len(self.context.ids) >= self._longest:
+                step.finish = "stop" if self._text.stopped else "length"
+        if step.finish:
+            step.text += self._text.flush()
+        if self._lens:
+            step.residuals = self._lens.values[0]
 
 
 def _choose(logits: Tensor, rows: list[_Running]) -> list[Step]:
@@ -160,5 +162,5 @@ def _choose(logits: Tensor, rows: list[_Running]) -> list[Step]:
             asking, own.tolist(), best.indices.tolist(), best.values.tolist(), strict=True
         ):
             top = list(zip(ids, values, strict=True))[: rows[place].row.logprobs]
-            steps[place] = replace(steps[place], logprob=logprob, top_logprobs=top)
+            steps[place].logprob, steps[place].top_logprobs = logprob, top
     return steps

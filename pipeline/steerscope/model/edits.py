@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steerscope.steering import Edit, Intervention
+from steerscope.steering import Edit, Intervention, Scope
 from steerscope.steering.vectors import Floats, with_length
 
 
@@ -42,15 +42,22 @@ class Edits:
         self.key = hashlib.sha256(b"".join(content)).digest()
 
 
+_UNSTEERED = Edits()
+
+
 class Schedule:
     """Which edits hold at each position. Strength zero is no edit at all, so it changes no bit."""
 
     def __init__(self, intervention: Intervention | None, prompt_length: int) -> None:
         edits = [edit for edit in intervention.edits if edit.strength] if intervention else []
         self._last_prompt_token = prompt_length - 1
-        self._earlier = Edits(edit for edit in edits if edit.scope != "generated_tokens")
-        self._last = Edits(edits)
-        self._later = Edits(edit for edit in edits if edit.scope != "prompt")
+        self._last = Edits(edits) if edits else _UNSTEERED
+
+        def without(scope: Scope) -> Edits:
+            kept = [edit for edit in edits if edit.scope != scope]
+            return self._last if len(kept) == len(edits) else Edits(kept) if kept else _UNSTEERED
+
+        self._earlier, self._later = without("generated_tokens"), without("prompt")
 
     def at(self, position: int) -> Edits:
         if position == self._last_prompt_token:

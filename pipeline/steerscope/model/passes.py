@@ -17,6 +17,7 @@ from steerscope.model.edits import Edits, Schedule, Steering
 from steerscope.model.graphs import Graphs
 from steerscope.model.prefixes import Node, PrefixTree
 from steerscope.model.twin import Taps, Twin
+from steerscope.model.uploads import upload
 from steerscope.steering import Intervention
 from steerscope.steering.vectors import Floats
 
@@ -46,7 +47,7 @@ class Reading:
     values: Floats = field(init=False)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Feed:
     context: Context
     wants_logits: bool
@@ -109,17 +110,20 @@ class PackedRunner(Runner):
 
     def queue(self, feed: Feed) -> None:
         context, start = feed.context, len(self._tokens)
-        first_wanted = min([len(context.ids) - 1, *(reading.first for reading in feed.readings)])
-        for position in range(context.fed, len(context.ids)):
-            token, edits = context.ids[position], context.schedule.at(position)
-            parent = context.path[-1] if context.path else None
-            node = self._tree.find(parent, (token, edits.key))
+        tree, places, schedule = self._tree, self._places, context.schedule
+        first_wanted = len(context.ids) - 1
+        for reading in feed.readings:
+            first_wanted = min(first_wanted, reading.first)
+        node = context.path[-1] if context.path else None
+        for position, token in enumerate(context.ids[context.fed :], context.fed):
+            edits = schedule.at(position)
+            known = tree.find(node, (token, edits.key))
             # An earlier pass left only keys and values, so a token whose output is wanted runs again.
-            if node and (position < first_wanted or node in self._places):
-                self._tree.share(node)
+            if known and (position < first_wanted or known in places):
+                node = tree.share(known)
             else:
-                node = self._tree.create(parent, (token, edits.key))
-                self._places[node] = len(self._tokens)
+                node = tree.create(node, (token, edits.key))
+                places[node] = len(self._tokens)
                 self._tokens.append((token, position, edits))
             context.path.append(node)
             context.slots.append(node.slot)
@@ -141,7 +145,7 @@ class PackedRunner(Runner):
         self._begin()
         self._pool.reserve(self._tree.slots)
         if self.graphs and not readings and (logits := self.graphs.logits(ids, edits, spans)) is not None:
-            return logits.index_select(0, torch.tensor(heads, device=self._device)).float()
+            return logits.index_select(0, upload(np.array(heads), self._device)).float()
         recorder = Recorder(Steering.of(edits, self._device), heads, readings, self._device)
         with attending(self._pool, lay_out(spans, self._device)):
             position_ids = torch.tensor([positions], device=self._device)

@@ -33,8 +33,9 @@ class PrefixTree:
         return self._nodes.get((parent, token))
 
     def share(self, node: Node) -> Node:
+        if not node.users:
+            del self._idle[node]
         node.users += 1
-        self._idle.pop(node, None)
         return node
 
     def create(self, parent: Node | None, token: Hashable) -> Node:

@@ -67,7 +67,7 @@ def check_settings(settings: Mapping[str, Any]) -> None:
         raise SteerscopeError(f"There is no setting {unknown[0]}. The settings are {', '.join(known)}.")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Step:
     """One token of one row. Log-probabilities are the model's own, before any penalty or temperature."""
 

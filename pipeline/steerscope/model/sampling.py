@@ -5,9 +5,11 @@ from itertools import chain
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from steerscope.model.rows import Row
+from steerscope.model.uploads import upload
 
 _GROUP = 256
 
@@ -36,7 +38,7 @@ def choose(logits: Tensor, samplers: Sequence[Sampler]) -> Tensor:
     scores = _penalise(logits, samplers)
     chosen = scores.argmax(-1)
     if sampled := [index for index, sampler in enumerate(samplers) if sampler.row.temperature > 0]:
-        rows = torch.tensor(sampled, device=logits.device)
+        rows = upload(np.array(sampled), logits.device)
         chosen[rows] = _sample(scores[rows], [samplers[index] for index in sampled])
     return chosen
 
@@ -45,20 +47,24 @@ def _penalise(logits: Tensor, samplers: Sequence[Sampler]) -> Tensor:
     """transformers' repetition penalty over generated tokens, then OpenAI's penalties and bias."""
     if any(sampler.repeated for sampler in samplers):
         places = _places([sampler.repeated for sampler in samplers], logits.device)
-        penalties = logits.new_tensor([sampler.row.repetition_penalty for sampler in samplers])[places[0]]
+        penalties = _floats([sampler.row.repetition_penalty for sampler in samplers], logits)[places[0]]
         repeated = logits[places]
         logits = logits.index_put(
             places, torch.where(repeated < 0, repeated * penalties, repeated / penalties)
         )
     if offsets := [offset for sampler in samplers for offset in sampler.offsets.values()]:
         places = _places([sampler.offsets for sampler in samplers], logits.device)
-        logits = logits.index_put(places, logits[places] + logits.new_tensor(offsets))
+        logits = logits.index_put(places, logits[places] + _floats(offsets, logits))
     return logits
+
+
+def _floats(values: ArrayLike, beside: Tensor) -> Tensor:
+    return upload(np.array(values, np.float32), beside.device)
 
 
 def _places(tokens: Sequence[Collection[int]], device: torch.device) -> tuple[Tensor, Tensor]:
     rows = np.repeat(np.arange(len(tokens)), [len(ids) for ids in tokens])
-    places = torch.from_numpy(np.stack([rows, np.fromiter(chain(*tokens), np.int64)])).to(device)
+    places = upload(np.stack([rows, np.fromiter(chain(*tokens), np.int64)]), device)
     return places[0], places[1]
 
 
@@ -68,14 +74,13 @@ def _sample(scores: Tensor, samplers: Sequence[Sampler]) -> Tensor:
     That is exact and needs few random numbers. Rounding, which depends on the batch, changes its result only
     in a near tie, whereas it would shift every boundary of a cumulative sum.
     """
-    temperatures = scores.new_tensor([[max(sampler.row.temperature, 1e-6)] for sampler in samplers])
+    temperatures = _floats([[max(sampler.row.temperature, 1e-6)] for sampler in samplers], scores)
     scores = (scores - scores.amax(-1, keepdim=True)) / temperatures
     if any(sampler.row.top_p < 1 for sampler in samplers):
-        scores = _nucleus(scores, scores.new_tensor([[sampler.row.top_p] for sampler in samplers]))
+        scores = _nucleus(scores, _floats([[sampler.row.top_p] for sampler in samplers], scores))
     padded = torch.nn.functional.pad(scores, (0, -scores.shape[1] % _GROUP), value=-torch.inf)
     groups = padded.view(len(samplers), -1, _GROUP)
-    draws = np.stack([sampler.random.gumbel(size=groups.shape[1] + _GROUP) for sampler in samplers])
-    noise = torch.from_numpy(draws.astype(np.float32)).to(scores.device)
+    noise = _floats([sampler.random.gumbel(size=groups.shape[1] + _GROUP) for sampler in samplers], scores)
     group = (groups.logsumexp(-1) + noise[:, _GROUP:]).argmax(-1)
     members = groups[torch.arange(len(samplers), device=scores.device), group]
     return group * _GROUP + (members + noise[:, :_GROUP]).argmax(-1)

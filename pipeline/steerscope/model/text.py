@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from jinja2 import TemplateError
@@ -15,6 +15,7 @@ Messages = Sequence[Mapping[str, str]]
 Prompt = str | Messages
 """A user's message, or a conversation of `{"role": ..., "content": ...}`."""
 
+_RECENT_TEXTS = 256  # a survey sends each prompt many times
 _BYTE_OF_LETTER = {letter: byte for byte, letter in bytes_to_unicode().items()}
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
@@ -28,6 +29,8 @@ class Vocabulary:
         self.special_ids = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
         self._bytes: dict[int, bytes] = {}
         self._anchor = tokenizer("a", add_special_tokens=False).input_ids
+        self._anchor_length = len(tokenizer.decode(self._anchor, clean_up_tokenization_spaces=False))
+        self._recent = lru_cache(_RECENT_TEXTS)(partial(_tokenize, tokenizer))
 
     def encode(self, prompt: Prompt, raw: bool = False) -> list[int]:
         if prompt == "":
@@ -40,9 +43,7 @@ class Vocabulary:
         return self.tokenize(self._render(messages))  # the template has written any start token already
 
     def tokenize(self, text: str, add_special_tokens: bool = False) -> list[int]:
-        if broken := _SURROGATE.search(text):
-            raise SteerscopeError(f"The text is not valid Unicode: it holds {broken[0]!a}.")
-        return self.tokenizer(text, add_special_tokens=add_special_tokens, verbose=False).input_ids
+        return list(self._recent(text, add_special_tokens))
 
     def token_bytes(self, token: int) -> bytes:
         if token not in self._bytes:
@@ -56,17 +57,14 @@ class Vocabulary:
 
     def _spell(self, token: int) -> bytes:
         # Decoded after another token, because some tokenizers drop the first one's leading space.
-        before, after = (
-            self.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
-            for ids in (self._anchor, [*self._anchor, token])
-        )
+        after = self.tokenizer.decode([*self._anchor, token], clean_up_tokenization_spaces=False)
         if "\ufffd" in after:
             piece = self.tokenizer.convert_ids_to_tokens(token)
             if byte := _BYTE_TOKEN.fullmatch(piece):
                 return bytes.fromhex(byte[1])
             if _BYTE_OF_LETTER.keys() >= set(piece):
                 return bytes(_BYTE_OF_LETTER[letter] for letter in piece)
-        return after[len(before) :].encode()
+        return after[self._anchor_length :].encode()
 
     def _render(self, messages: Messages) -> str:
         if not (isinstance(messages, Sequence) and messages and all(map(_is_message, messages))):
@@ -116,24 +114,26 @@ class ReplyText:
         if token in self._vocabulary.special_ids:
             return ""
         text = self._held + self._decoder.decode(self._vocabulary.token_bytes(token))
+        return self._before_stops(text) if self._stops else text
+
+    def _before_stops(self, text: str) -> str:
         if found := [text.index(stop) for stop in self._stops if stop in text]:
             self.stopped, self._held = True, ""
             return text[: min(found)]
-        safe = next(
-            (
-                start
-                for start in range(len(text))
-                if any(stop.startswith(text[start:]) for stop in self._stops)
-            ),
-            len(text),
-        )
-        self._held = text[safe:]
-        return text[:safe]
+        endings = (text[start:] for start in range(len(text)))
+        self._held = next((end for end in endings if any(stop.startswith(end) for stop in self._stops)), "")
+        return text.removesuffix(self._held)
 
     def flush(self) -> str:
         """What was held back in case it began a stop string."""
         held, self._held = self._held, ""
         return held
+
+
+def _tokenize(tokenizer: Any, text: str, add_special_tokens: bool) -> list[int]:
+    if broken := _SURROGATE.search(text):
+        raise SteerscopeError(f"The text is not valid Unicode: it holds {broken[0]!a}.")
+    return tokenizer(text, add_special_tokens=add_special_tokens, verbose=False).input_ids
 
 
 def _is_message(message: object) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import queue
 import threading
+import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -10,6 +11,8 @@ from steerscope.model import Model, Row, Step
 from steerscope.server.errors import ApiError, log_failure
 
 FAILURES_TO_BE_UNHEALTHY = 3
+QUIET_SECONDS = 0.005  # without a new request, after which a burst of them has ended
+BURST_SECONDS = 0.25  # the longest wait for that
 
 
 class Job:
@@ -59,12 +62,23 @@ class Batcher:
 
     def _run(self) -> None:
         while True:
+            resting = not self._batch
             while not (self._batch and self._commands.empty()):
                 if (command := self._commands.get()) is None:
                     return
                 command()
+                if resting and self._batch:
+                    self._await_burst()
+                resting = not self._batch
             # One call for the whole step, because each one wakes the event loop.
             self._loop.call_soon_threadsafe(_deliver, self._step())
+
+    def _await_burst(self) -> None:
+        """A survey arrives all at once. Starting on its first request would only delay reading the rest."""
+        deadline, seen = time.monotonic() + BURST_SECONDS, 0
+        while self.open_rows > seen and time.monotonic() < deadline:
+            seen = self.open_rows
+            time.sleep(QUIET_SECONDS)
 
     def _add(self, job: Job) -> None:
         job.indices = [self._batch.add(row) for row in job.rows]

@@ -29,13 +29,13 @@ class Choice:
 
 
 class Completion:
-    """Making one reads the store and tokenises, so do it off the event loop."""
+    """Making one blocks: it reads the store and tokenises."""
 
     def __init__(self, service: Service, request: ChatRequest, key: Key) -> None:
         self.request, self._service, self._key = request, service, key
         self._artifacts = service.accounts.artifacts(key)
         self.prepared = service.conditions.find(request.model, self._artifacts)
-        self._messages = [message.plain() for message in request.messages]
+        self._prompt = json.dumps([message.plain() for message in request.messages], ensure_ascii=False)
         self._seed = secrets.randbits(SEED_BITS) if request.seed is None else request.seed
         self.choices = [
             Choice(ChoiceRecord(seed=_choice_seed(self._seed, index))) for index in range(request.n)
@@ -118,7 +118,7 @@ class Completion:
             len(self._row.ids),
             spec,
             self._service.model.identity,
-            json.dumps(self._messages, ensure_ascii=False),
+            self._prompt,
             choice.text if spec.source == "generation" else None,
             condition.intervention,
         )
@@ -146,12 +146,12 @@ class Completion:
         model.check(row)
         return row
 
-    def _prompt_ids(self) -> list[int]:
+    def _prompt_ids(self) -> tuple[int, ...]:
         context = self._service.model.context_length
-        characters = sum(len(message["content"]) for message in self._messages)
+        characters = sum(len(part.text) for message in self.request.messages for part in message.content)
         if characters > MAX_CHARACTERS_PER_TOKEN * context:  # too long to be worth tokenising
             size = f"{characters} characters"
-        elif len(ids := self._service.model.encode(self._messages)) >= context:
+        elif len(ids := self._service.encode(self._prompt)) >= context:
             size = f"{len(ids)} tokens"
         else:
             return ids

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -17,6 +18,7 @@ from steerscope.server.keys import Key
 from steerscope.server.replies import streamed_reply, whole_reply
 from steerscope.server.service import Service
 
+QUICK_BODY_BYTES = 4096
 _STARTED = int(time.time())
 
 
@@ -52,7 +54,10 @@ async def create_chat_completion(
         while (await request.receive())["type"] != "http.disconnect":
             pass
 
-    completion = await asyncio.to_thread(Completion, service, body, key)
+    # Handing work to a thread costs more than preparing a short prompt from a folder does.
+    quick = service.store_is_local and len(await request.body()) <= QUICK_BODY_BYTES
+    prepare = partial(Completion, service, body, key)
+    completion = prepare() if quick else await asyncio.to_thread(prepare)
     reply = streamed_reply if body.stream else whole_reply
     return await reply(completion, completion.steps(client_left), service.model)
 

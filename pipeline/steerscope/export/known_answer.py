@@ -53,7 +53,7 @@ def check_graph(tensors: Tensors, answer: KnownAnswer) -> None:
         if not error < TOLERANCE:
             raise SteerscopeError(
                 f"The exported graph does not compute what the checkpoint does: its lens is off by "
-                f"{error:.2%}. Nothing was published. The model has a feature that the exporter does not know."
+                f"{error:.2%}. Nothing was published. The model has a feature that the exporter lacks."
             )
 
 

@@ -47,7 +47,8 @@ class Layers:
         g = self.graph
         values, scales, zero_points = self._matrix("embedding")
         inputs = (g.reshape(values, 0, -1), ids, scales, zero_points)
-        return g.cast(g.op("GatherBlockQuantized", *inputs, quantize_axis=1, **_FOUR_BIT), self.dtype)
+        embedded = g.op("GatherBlockQuantized", *inputs, quantize_axis=1, **_FOUR_BIT)
+        return embedded if self.dtype == np.float32 else g.cast(embedded, self.dtype)
 
     def linear(self, x: str, name: str, bias: str = ABSENT) -> str:
         inputs = (x, *self._matrix(name), ABSENT, bias or self.small(f"{name}.bias"))

@@ -68,7 +68,11 @@ export class Engine {
     );
 
     const readText = async () => {
-      const text = new Text(manifest.tokenizer, await loader.bytes(manifest.tokenizer.definition));
+      const [definition] = await Promise.all([
+        loader.bytes(manifest.tokenizer.definition),
+        loader.weightsStarted,
+      ]);
+      const text = new Text(manifest.tokenizer, definition);
       return { text, labels: joinLabels(text.labels()) };
     };
     const [{ text, labels }, vectors] = await Promise.all([

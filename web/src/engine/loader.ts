@@ -20,6 +20,7 @@ export class Loader {
   private readonly total: number;
   private loaded = 0;
   private reported = -1;
+  private readonly streaming = Promise.withResolvers<void>();
 
   constructor(
     private readonly downloads: Downloads,
@@ -28,6 +29,11 @@ export class Loader {
   ) {
     this.total = totalBytes(expected);
     this.count(0);
+  }
+
+  /** From then on the worker mostly waits, for chunks and for shaders, and has time for other work. */
+  get weightsStarted(): Promise<void> {
+    return this.streaming.promise;
   }
 
   bytes(asset: Asset) {
@@ -39,8 +45,9 @@ export class Loader {
     return Object.fromEntries(await Promise.all(reads));
   }
 
-  /** For each chunk, the parts of tensors in it, in the type that the graphs of this precision take. */
+  /** For each chunk, the parts of tensors in it, in this precision's types. They last until the next chunk. */
   async *tensorParts({ asset, tensors }: TensorSet, precision: Precision) {
+    this.streaming.resolve();
     for await (const { offset, bytes } of this.downloads.pieces(asset, this.count)) {
       yield tensors.flatMap((tensor) => {
         const start = Math.max(tensor.offset, offset);
@@ -51,6 +58,8 @@ export class Loader {
         const widened = new Float32Array(new Float16Array(part.buffer, part.byteOffset, part.length / 2));
         return { tensor, offset: 2 * (start - tensor.offset), bytes: new Uint8Array(widened.buffer) };
       });
+      // Left to the garbage collector, spent chunks would add up to a second copy of the weights.
+      bytes.buffer.transfer(0);
     }
   }
 

@@ -23,6 +23,13 @@ const SESSION_OPTIONS: SessionOptions = {
   graphOptimizationLevel: "basic",
 };
 
+const PREFILL_OPTIONS: SessionOptions = {
+  // Sums in float32 would make the first token a third later, for a tenth of a point of agreement.
+  executionProviders: [{ name: "webgpu", enableMatmulFp32Accumulation: false }],
+  graphOptimizationLevel: "disabled",
+  preferredOutputLocation: "gpu-buffer",
+};
+
 /** What the parts of this back end share. */
 export interface Workshop {
   device: GPUDevice;
@@ -70,7 +77,7 @@ export class GpuBackend implements Backend {
       loader.all(network.graphs[precision]),
     ]);
     const prefillSession = await runtime
-      .session(graphs.prefill, { preferredOutputLocation: "gpu-buffer" })
+      .session(graphs.prefill, PREFILL_OPTIONS)
       .catch((error) => Promise.reject(asWrongAnswer(error, precision)));
     const device = (await runtime.ort.env.webgpu.device) as GPUDevice;
     const unwatch = watch(device, settings.onFatal);

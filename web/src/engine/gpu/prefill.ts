@@ -5,8 +5,9 @@ import type { Workshop } from "./backend";
 import { KvCache } from "./cache";
 import { asTensors, Memory, type Slots } from "./memory";
 
-/** Short enough that a slow GPU's watchdog does not take a run for a hang. */
-const SLICE = 512;
+/** These bound the buffers of one run. With residuals, it has one for every level. */
+const SLICE = 2048;
+const RESIDUALS_SLICE = 256;
 /** From 32 tokens on, onnxruntime's attention uses a kernel that is wrong where subgroups have 4 lanes. */
 const NARROW_SUBGROUP_SLICE = 31;
 
@@ -29,8 +30,9 @@ export class Prefill {
     const key = ids.join();
     if (target.holds === key) return;
     if (this.cache.holds !== key) {
-      for (let start = 0; start < ids.length; start += this.slice)
-        await this.runSlice(this.cache, ids, start);
+      for (let start = 0; start < ids.length; start += this.slice) {
+        await this.runSlice(this.cache, ids.slice(start, start + this.slice), start);
+      }
       this.cache.holds = key;
     }
     target.fillFrom(this.cache, this.shop.device);
@@ -44,14 +46,15 @@ export class Prefill {
     const scratch = new Memory(device);
     try {
       const cache = new KvCache(scratch, this.shop, 1, ids.length);
-      for (let start = 0; start < ids.length; start += this.slice) {
-        const positions = Math.min(this.slice, ids.length - start);
+      const slice = Math.min(this.slice, RESIDUALS_SLICE);
+      for (let start = 0; start < ids.length; start += slice) {
+        const positions = Math.min(slice, ids.length - start);
         const levels = Array.from({ length: layers + 1 }, () =>
           scratch.slot(precision, 1, positions, hiddenSize),
         );
         await this.runSlice(
           cache,
-          ids,
+          ids.slice(start, start + slice),
           start,
           Object.fromEntries(levels.map((slot, at) => [`level.${at}`, slot])),
         );
@@ -70,9 +73,8 @@ export class Prefill {
     return residuals;
   }
 
-  private async runSlice(cache: KvCache, ids: number[], start: number, levels: Slots = {}): Promise<void> {
+  private async runSlice(cache: KvCache, slice: number[], start: number, levels: Slots = {}): Promise<void> {
     const { runtime } = this.shop;
-    const slice = ids.slice(start, start + this.slice);
     const total = start + slice.length;
     const feeds = {
       ...this.weights,

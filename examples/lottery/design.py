@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 from edsl import Agent, QuestionFreeText, QuestionMultipleChoice, Scenario, ScenarioList, Survey
 
 SURE_TOKENS = 50
 FAIR_PRIZE = 2 * SURE_TOKENS
 # At temperature 1, shares estimate the model's own probabilities. One seed pairs the conditions.
-SAMPLING = {"temperature": 1.0, "max_tokens": 6, "seed": 0}
+SAMPLING: dict[str, Any] = {"temperature": 1.0, "max_tokens": 6, "seed": 0}
 
 
 @dataclass(frozen=True)

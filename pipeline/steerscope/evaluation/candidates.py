@@ -13,8 +13,8 @@ from steerscope.model.transferring import residual_norms
 from steerscope.steering import Direction
 from steerscope.steering.vectors import length, with_length
 
-# Earlier layers hardly steer. Later ones push single words rather than behaviour.
-DEPTHS = (0.4, 0.72)
+# Earlier layers hardly steer. Later ones score well by pushing single words, but loop sooner.
+DEPTHS = (0.42, 0.62)
 
 
 @dataclass(frozen=True, eq=False)

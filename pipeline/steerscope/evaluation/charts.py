@@ -55,7 +55,12 @@ def _mark_zones(axes: Axes, calibration: Calibration, theme: Theme) -> None:
         axes.axvspan(*calibration.usable, color=theme.accent, alpha=0.08, linewidth=0, label="Usable range")
     for side, edge in zip((calibration.low, calibration.high), axes.get_xlim(), strict=True):
         if side.coherent is not None:
-            hatching = {"hatch": "///", "facecolor": "none", "edgecolor": theme.rule, "linewidth": 0}
+            hatching: dict[str, Any] = {
+                "hatch": "///",
+                "facecolor": "none",
+                "edgecolor": theme.rule,
+                "linewidth": 0,
+            }
             axes.axvspan(side.coherent, edge, label="Incoherent", zorder=0, **hatching)
 
 
@@ -68,10 +73,10 @@ def _draw_scores(axes: Axes, calibration: Calibration, measure: Measure, theme: 
             continue
         means = [control.mean for control in side.controls.random]
         spread = 0.012 * np.ptp(axes.get_xlim()) * np.linspace(-1, 1, len(means))
-        dots = {"facecolors": "none", "edgecolors": theme.muted, "s": 22, "zorder": 3}
+        dots: dict[str, Any] = {"facecolors": "none", "edgecolors": theme.muted, "s": 22, "zorder": 3}
         axes.scatter(side.usable + spread, means, label="Random directions", **dots)
         if prompted := side.controls.prompted:
-            dashes = {"colors": theme.ink, "linestyles": "dashed", "linewidth": 1}
+            dashes: dict[str, Any] = {"colors": theme.ink, "linestyles": "dashed", "linewidth": 1}
             axes.hlines(prompted.mean, 0, side.limit, label="System prompt", **dashes)
     if measure.is_share:
         _as_percent(axes)

@@ -11,9 +11,9 @@ import numpy as np
 PHRASE = 3
 MAX_REPEATED = 0.25
 MAX_LOOPING = 0.1
-MAX_PERPLEXITY_RATIO = 5.0
+MAX_PERPLEXITY_RATIO = 4.0
 # A search stops short of the limit, or chance alone would carry half of all fresh prompt sets over it.
-SEARCH_PERPLEXITY_RATIO = 4.0
+SEARCH_PERPLEXITY_RATIO = 3.0
 
 
 @dataclass(frozen=True)

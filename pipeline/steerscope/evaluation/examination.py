@@ -71,7 +71,7 @@ class Examination:
             reason=reason,
             usable=climb.usable,
             coherent=None if climb.broke_at is None else climb.coherent,
-            limit=climb.broke_at or climb.coherent,
+            limit=climb.limit,
             controls=controls,
             task=self.task(Setting.of(climb.candidate, climb.usable)),
         )
@@ -84,11 +84,11 @@ class Examination:
         )
 
     def _strengths(self, climb: Climb) -> list[float]:
-        """Some inside the usable range, its end, and the first that broke."""
-        inside = [strength for strength in climb.gains if abs(strength) < abs(climb.usable)]
+        """Some coherent ones, the end of the usable range, the first that broke, and the track's end."""
+        inside = [strength for strength in climb.gains if strength != climb.usable]
         stretches = np.array_split(inside, self.effort.inner_points)
         middles = [float(stretch[len(stretch) // 2]) for stretch in stretches if len(stretch)]
-        return [*middles, climb.usable, climb.broke_at or climb.coherent]
+        return [*middles, climb.usable, climb.broke_at or climb.limit, climb.limit]
 
     def _contest(self, judge: Judge, climb: Climb, system_prompt: str) -> Contest:
         candidate, strength = climb.candidate, climb.usable

@@ -66,7 +66,7 @@ class Side(Record):
     coherent: float | None
     """Beyond this, replies were incoherent. Missing if they never were."""
     limit: float
-    """The strongest setting that was tried."""
+    """The strongest setting that was tried, where the track ends."""
     controls: Controls | None
     task: Estimate
     """The share of right answers on the unrelated task, at the usable end."""
@@ -76,7 +76,7 @@ class Finalist(Record):
     """A layer and pooling whose range was explored on the development set."""
 
     layer: int
-    pooling: Pooling
+    pooling: Pooling | None
     usable: tuple[float, float]
     merit: Figure
 

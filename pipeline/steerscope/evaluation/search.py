@@ -4,6 +4,7 @@ A cheap screen with no generation picks finalists. Each then climbs a ladder of 
 its replies stop being coherent. The one that moves the judge furthest before that point wins.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -15,6 +16,8 @@ from steerscope.evaluation.judges import Judge
 from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
 
 SCREEN_STRENGTH = 0.3
+# A track runs this far past the first incoherent strength, so that a visitor can see the text fall apart.
+OVERSHOOT = 1.4
 
 
 @dataclass(eq=False)
@@ -30,6 +33,10 @@ class Climb:
     @property
     def coherent(self) -> float:
         return max(self.gains, key=abs, default=0.0)
+
+    @property
+    def limit(self) -> float:
+        return float(f"{OVERSHOOT * self.broke_at:.2g}") if self.broke_at else self.coherent
 
     @property
     def usable(self) -> float:
@@ -58,10 +65,16 @@ class Range:
 
 
 def screen(candidates: Sequence[Candidate], preference: Judge, count: int) -> list[Candidate]:
-    """Those whose two signs pull the preference between held-out replies furthest apart."""
+    """Those whose two signs pull the preference between held-out replies furthest apart.
+
+    The poolings take turns, because this score says little about which of them writes better.
+    """
     settings = [Setting(candidate, sign * SCREEN_STRENGTH) for candidate in candidates for sign in (-1, 1)]
     means = np.mean(preference.scores(settings, "development"), axis=1)
-    return [candidates[index] for index in np.argsort(means[::2] - means[1::2], kind="stable")[:count]]
+    ranked: dict[str | None, list[Candidate]] = defaultdict(list)
+    for index in np.argsort(means[::2] - means[1::2], kind="stable"):
+        ranked[candidates[index].pooling].append(candidates[index])
+    return [candidate for turn in zip(*ranked.values(), strict=True) for candidate in turn][:count]
 
 
 def explore(

@@ -26,7 +26,7 @@ class Setting:
         return cls(candidate, strength) if strength else UNSTEERED
 
     def intervention(self, unseen: frozenset[int] = frozenset()) -> Intervention | None:
-        return self.candidate and self.candidate.without(unseen).steer(self.strength)
+        return self.candidate.without(unseen).steer(self.strength) if self.candidate else None
 
 
 UNSTEERED = Setting()

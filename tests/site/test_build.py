@@ -223,9 +223,10 @@ def test_changed_code_is_published_under_new_names(build, tmp_path, monkeypatch)
 
 def test_a_template_of_ones_own_is_used_and_escaped(build, tmp_path):
     (tmp_path / "mine").mkdir()
-    (tmp_path / "mine/404.html.j2").write_text('{{ config.title }}{% include "steerscope/404.html.j2" %}')
-    page = (build('title = "<b>"\ntemplates = "mine"\nslider = []') / "404.html").read_text()
-    assert page.lower().startswith("&lt;b&gt;<!doctype html>")
+    own = '{% extends "steerscope/index.html.j2" %}{% block footer %}By {{ config.title }}{% endblock %}'
+    (tmp_path / "mine/index.html.j2").write_text(own)
+    page = (build('title = "<b>"\ntemplates = "mine"\nslider = []') / "index.html").read_text()
+    assert "By &lt;b&gt;" in page and "page.js" in page and "<b>" not in page
 
 
 def test_the_models_licence_and_the_scripts_are_credited(tiny_llama, tmp_path):

@@ -92,7 +92,8 @@ def measure_calibration(
         model, subject, key=key, repetition_penalty=DECODING.repetition_penalty, effort=effort
     )
     progress.say(f"Wrote {save_calibration(calibration, folder)}. Commit it, and no build measures it again.")
-    return calibration
+    # Rounded as in the file, so that the next build is the same as this one.
+    return Calibration.model_validate_json(calibration.model_dump_json())
 
 
 def build_slider(subject: Subject, calibration: Calibration | None, shipped: ShippedModel) -> BuiltSlider:

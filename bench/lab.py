@@ -50,12 +50,12 @@ class Survey:
     reply_tokens: int = 8
     at_once: int = 400
     answers: int = 10_000
-    seconds: float = 5
+    seconds: float = 3
 
 
 SURVEYS = [
     Survey("warm-up", steered=True, captured=True, answers=800),
-    Survey("steered and captured", steered=True, captured=True, seconds=50),
+    Survey("steered and captured", steered=True, captured=True, seconds=22),
     Survey("long replies", steered=True, captured=True, reply_tokens=128, answers=400),
     Survey("one at a time", steered=True, captured=True, reply_tokens=32, at_once=1, answers=5),
     Survey("unsteered", steered=False, captured=False),

@@ -4,6 +4,7 @@ import asyncio
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,13 +16,32 @@ QUIET_SECONDS = 0.005  # without a new request, after which a burst of them has 
 BURST_SECONDS = 0.25  # the longest wait for that
 
 
-class Job:
-    """The rows of one request. `steps` gives (choice, step), or the error that ends them all."""
+# A choice's number and its step, or the error that ends all choices.
+News = tuple[int, Step] | ApiError
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+
+class Job:
+    """The rows of one request. Unless it is streamed, it sleeps until a row ends, which saves much time."""
+
+    def __init__(self, rows: Sequence[Row], streamed: bool) -> None:
         self.rows = rows
-        self.steps: asyncio.Queue[tuple[int, Step] | ApiError] = asyncio.Queue()
         self.indices: list[int] = []
+        self.generated = 0
+        self._streamed = streamed
+        self._news: deque[News] = deque()
+        self._woken = asyncio.Event()
+
+    def give(self, news: News) -> None:
+        self._news.append(news)
+        self.generated += not isinstance(news, ApiError)
+        if self._streamed or isinstance(news, ApiError) or news[1].finish:
+            self._woken.set()
+
+    async def take(self) -> News:
+        if not self._news:
+            self._woken.clear()
+            await self._woken.wait()
+        return self._news.popleft()
 
 
 class Batcher:
@@ -89,7 +109,7 @@ class Batcher:
             if self._owners.pop(index, None):
                 self._batch.cancel(index)
 
-    def _step(self) -> list[tuple[Job, tuple[int, Step] | ApiError]]:
+    def _step(self) -> list[tuple[Job, News]]:
         try:
             steps = self._batch.step()
         except Exception as error:  # the batch has dropped every row, and can go on
@@ -100,13 +120,13 @@ class Batcher:
             failure = f"The model failed ({type(error).__name__}). Try again."
             return [(job, ApiError(500, "server_error", failure)) for job in jobs]
         self._failures = 0
-        news: list[tuple[Job, tuple[int, Step] | ApiError]] = []
+        news: list[tuple[Job, News]] = []
         for step in steps:
             job, choice = self._owners.pop(step.index) if step.finish else self._owners[step.index]
             news.append((job, (choice, step)))
         return news
 
 
-def _deliver(news: list[tuple[Job, tuple[int, Step] | ApiError]]) -> None:
+def _deliver(news: list[tuple[Job, News]]) -> None:
     for job, item in news:
-        job.steps.put_nowait(item)
+        job.give(item)

@@ -62,14 +62,18 @@ class ChatRequest(_Strict):
     temperature: float = Field(1.0, ge=0, le=2)
     top_p: float = Field(1.0, ge=0, le=1)
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
-    stop: list[Annotated[str, Field(min_length=1, max_length=256)]] = Field([], max_length=16)
+    stop: list[Annotated[str, Field(min_length=1, max_length=256)]] = Field(
+        default_factory=list, max_length=16
+    )
     frequency_penalty: float = Field(0.0, ge=-2, le=2)
     presence_penalty: float = Field(0.0, ge=-2, le=2)
-    logit_bias: dict[int, Annotated[float, Field(ge=-100, le=100)]] = Field({}, max_length=1024)
+    logit_bias: dict[int, Annotated[float, Field(ge=-100, le=100)]] = Field(
+        default_factory=dict, max_length=1024
+    )
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=20)
     stream: bool = False
-    stream_options: StreamOptions = StreamOptions()
+    stream_options: StreamOptions = Field(default_factory=StreamOptions)
     repetition_penalty: float = Field(1.0, ge=0.1, le=10, description="As in transformers; not OpenAI's.")
     user: str | None = Field(None, description="A label of the client's own. It has no effect on the reply.")
 

@@ -25,7 +25,6 @@ SEED_BITS = 48  # survives JavaScript's and spreadsheets' numbers
 class Choice:
     record: ChoiceRecord
     text: str = ""
-    tokens: int = 0
 
 
 class Completion:
@@ -35,16 +34,17 @@ class Completion:
         self.request, self._service, self._key = request, service, key
         self._artifacts = service.accounts.artifacts(key)
         self.prepared = service.conditions.find(request.model, self._artifacts)
-        self._prompt = json.dumps([message.plain() for message in request.messages], ensure_ascii=False)
+        self._messages = [message.plain() for message in request.messages]
         self._seed = secrets.randbits(SEED_BITS) if request.seed is None else request.seed
         self.choices = [
             Choice(ChoiceRecord(seed=_choice_seed(self._seed, index))) for index in range(request.n)
         ]
         self._row = self._checked_row()
+        self._generated = 0
 
     @property
     def usage(self) -> dict[str, int]:
-        prompt, completion = len(self._row.ids), sum(choice.tokens for choice in self.choices)
+        prompt, completion = len(self._row.ids), self._generated
         return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
 
     @property
@@ -64,19 +64,21 @@ class Completion:
     async def steps(self, client_left: Callable[[], Awaitable[None]]) -> AsyncGenerator[tuple[int, Step]]:
         """Yields (choice, step). By a choice's last step its capture is stored; by the end, all is billed."""
         async with self._allowance() as max_tokens:
-            job = Job([replace(self._row, seed=c.record.seed, max_tokens=max_tokens) for c in self.choices])
+            rows = [replace(self._row, seed=c.record.seed, max_tokens=max_tokens) for c in self.choices]
+            job = Job(rows, self.request.stream)
             self._service.batcher.submit(job)
             watch = asyncio.create_task(_stop_when(client_left, job))
             try:
                 unfinished = len(job.rows)
                 while unfinished:
-                    if isinstance(item := await job.steps.get(), ApiError):
+                    if isinstance(item := await job.take(), ApiError):
                         raise item
                     index, step = item
                     await self._accept(self.choices[index], step)
                     unfinished -= step.finish is not None
                     yield item
             finally:
+                self._generated = job.generated
                 watch.cancel()
                 self._service.batcher.release(job)
 
@@ -94,16 +96,14 @@ class Completion:
         try:
             yield (reserved - prompt) // count
         finally:
-            generated = self.usage["completion_tokens"]
-            read = prompt if generated else 0
-            self._service.metrics.count_tokens(read, generated)
-            ledger.settle(reserved, read + generated)
+            read = prompt if self._generated else 0
+            self._service.metrics.count_tokens(read, self._generated)
+            ledger.settle(reserved, read + self._generated)
             if self._key is not LOCAL:
                 # Shielded, so that it is written even if this task is cancelled because the client left.
                 await asyncio.shield(asyncio.to_thread(ledger.write))
 
     async def _accept(self, choice: Choice, step: Step) -> None:
-        choice.tokens += 1
         choice.text += step.text
         if step.finish == "not_finite":
             raise ApiError(400, "not_finite", "The model's activations overflowed. Use a lower strength.")
@@ -118,7 +118,7 @@ class Completion:
             len(self._row.ids),
             spec,
             self._service.model.identity,
-            self._prompt,
+            json.dumps(self._messages, ensure_ascii=False),
             choice.text if spec.source == "generation" else None,
             condition.intervention,
         )
@@ -146,12 +146,12 @@ class Completion:
         model.check(row)
         return row
 
-    def _prompt_ids(self) -> tuple[int, ...]:
+    def _prompt_ids(self) -> list[int]:
         context = self._service.model.context_length
         characters = sum(len(part.text) for message in self.request.messages for part in message.content)
         if characters > MAX_CHARACTERS_PER_TOKEN * context:  # too long to be worth tokenising
             size = f"{characters} characters"
-        elif len(ids := self._service.encode(self._prompt)) >= context:
+        elif len(ids := self._service.model.encode(self._messages)) >= context:
             size = f"{len(ids)} tokens"
         else:
             return ids
@@ -187,7 +187,7 @@ class Completion:
 
 async def _stop_when(client_left: Callable[[], Awaitable[None]], job: Job) -> None:
     await client_left()
-    job.steps.put_nowait(ApiError(CLIENT_LEFT, "client_left", "The client has left."))
+    job.give(ApiError(CLIENT_LEFT, "client_left", "The client has left."))
 
 
 def _choice_seed(seed: int, index: int) -> int:

@@ -45,15 +45,14 @@ router = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))])
 
 
 @router.post("/v1/chat/completions")
-async def create_chat_completion(
-    body: ChatRequest, request: Request, service: Served, key: Caller
-) -> Response:
+async def create_chat_completion(body: ChatRequest, request: Request) -> Response:
     """As OpenAI's, with a `steerscope` field that records how the reply came about."""
 
     async def client_left() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
 
+    service, key = await _service(request), await _key(request)  # the busy route skips Depends
     # Handing work to a thread costs more than preparing a short prompt from a folder does.
     quick = service.store_is_local and len(await request.body()) <= QUICK_BODY_BYTES
     prepare = partial(Completion, service, body, key)

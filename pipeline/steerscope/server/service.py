@@ -1,9 +1,7 @@
 """One replica's state: the loaded model, its decode thread, and its view of the shared store."""
 
-import json
 import platform
 import secrets
-from functools import lru_cache
 from importlib.metadata import version
 
 import torch
@@ -20,15 +18,12 @@ from steerscope.server.settings import MAX_BODY_BYTES, MAX_CAPTURE_BYTES, MAX_CH
 from steerscope.server.store import Store
 from steerscope.steering import SparseAutoencoder
 
-PROMPTS_KEPT_ENCODED = 64
-
 
 class Service:
     def __init__(self, model: Model, settings: Settings) -> None:
         if not model.tokenizer.chat_template:
             raise SteerscopeError(f"{model.identity.name} has no chat template, so it cannot serve chats.")
         self.model = model
-        self.encode = lru_cache(PROMPTS_KEPT_ENCODED)(self._encode)  # surveys repeat their prompts
         self.replica = secrets.token_hex(6)
         store = Store(settings.artifacts)
         self.store_is_local = store.folder is not None
@@ -63,9 +58,6 @@ class Service:
                 queued_rows=settings.max_queued,
             ),
         )
-
-    def _encode(self, messages_json: str) -> tuple[int, ...]:
-        return tuple(self.model.encode(json.loads(messages_json)))
 
 
 def _hardware(device: torch.device) -> str:

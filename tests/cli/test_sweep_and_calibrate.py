@@ -1,26 +1,19 @@
 import csv
-import sys
+from dataclasses import replace
 
 import pytest
 
-from steerscope.cli import main
+from steerscope.errors import SteerscopeError
 from steerscope.evaluation import Calibration, effort
 from steerscope.steering import write_control_vector
 from tests.support.calibrations import PIRATE, PIRATE_PAIRS, SLIGHT
+from tests.support.commands import run
 from tests.support.sites import write_config
 
 
-@pytest.fixture
-def run(monkeypatch, capsys):
-    monkeypatch.setattr(effort, "STANDARD", SLIGHT)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["steerscope", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, *capsys.readouterr()
-
-    return run
+@pytest.fixture(autouse=True)
+def slight_effort(monkeypatch):
+    monkeypatch.setattr(effort, "STANDARD", replace(SLIGHT, ladder=(0.1, 3.0), development=2, test=2))
 
 
 def read_report(folder):
@@ -30,12 +23,12 @@ def read_report(folder):
         )
 
 
-def test_sweep_writes_json_csv_and_charts_for_a_control_vector(run, tiny_llama, tiny_model, tmp_path):
+def test_sweep_writes_json_csv_and_charts_for_a_control_vector(tiny_llama, tiny_model, tmp_path):
     write_control_vector(tiny_model.directions(PIRATE.pairs[:8]).at(1, 2), tmp_path / "arr.gguf")
     out = tmp_path / "new/out"
-    code, printed, _ = run("sweep", tiny_llama, tmp_path / "arr.gguf", "--out", out, "--pairs", PIRATE_PAIRS)
+    printed = run("sweep", tiny_llama, tmp_path / "arr.gguf", "--out", out, "--pairs", PIRATE_PAIRS)
     found, rows = read_report(out)
-    assert code == 0 and "arr: layers 1, 2" in printed and found.high.reason in printed
+    assert "arr: layers 1, 2" in printed and found.high.reason in printed
     curve = [(float(row["strength"]), float(row["score"])) for row in rows if row["setting"] == "direction"]
     assert curve == [(point.strength, point.score.mean) for point in found.curve]
     assert sum(row["setting"].startswith("random") for row in rows) == 10
@@ -44,27 +37,29 @@ def test_sweep_writes_json_csv_and_charts_for_a_control_vector(run, tiny_llama, 
     ).read_bytes()
 
 
-def test_a_direction_from_built_in_pairs_gets_their_judge(run, tiny_llama, tiny_model, tmp_path):
+def test_a_direction_from_built_in_pairs_gets_their_judge(tiny_llama, tiny_model, tmp_path):
     tiny_model.direction("refusal").save(tmp_path / "mine.safetensors")
-    assert run("sweep", tiny_llama, tmp_path / "mine.safetensors", "--out", tmp_path)[0] == 0
+    run("sweep", tiny_llama, tmp_path / "mine.safetensors", "--out", tmp_path)
     assert read_report(tmp_path)[0].measure.name == "Replies that refuse"
 
 
-def test_another_models_direction_is_swept_only_if_transferred(run, tiny_llama, padded_model, tmp_path):
+def test_another_models_direction_is_swept_only_if_transferred(tiny_llama, padded_model, tmp_path):
     padded_model.direction(PIRATE.pairs).save(tmp_path / "other.safetensors")
     command = ("sweep", tiny_llama, tmp_path / "other.safetensors", "--out", tmp_path / "out")
-    code, _, error = run(*command)
-    assert code == 1 and "--transfer" in error and not (tmp_path / "out").exists()
-    code, printed, _ = run(*command, "--transfer")
-    assert code == 0 and "only coherence was measured" in printed
+    with pytest.raises(SteerscopeError, match="--transfer"):
+        run(*command)
+    assert not (tmp_path / "out").exists()
+    printed = run(*command, "--transfer")
+    assert "only coherence was measured" in printed
 
 
-def test_calibrate_replaces_what_is_stored_for_the_named_slider(run, tiny_llama, tmp_path):
+def test_calibrate_replaces_what_is_stored_for_the_named_slider(tiny_llama, tmp_path):
     config = write_config(tmp_path, tiny_llama, 'slider = [{ name = "formality" }, { name = "refusal" }]')
-    code, _, error = run("calibrate", config, "--slider", "pirate")
-    assert code == 1 and "only formality, refusal" in error
-    assert run("calibrate", config, "--slider", "formality")[0] == 0
+    with pytest.raises(SteerscopeError, match="only formality, refusal"):
+        run("calibrate", config, "--slider", "pirate")
+    run("calibrate", config, "--slider", "formality")
     [stored] = (tmp_path / "calibration").iterdir()
     measured = stored.read_bytes()
     stored.write_text("{}")
-    assert run("calibrate", config, "--slider", "formality")[0] == 0 and stored.read_bytes() == measured
+    run("calibrate", config, "--slider", "formality")
+    assert stored.read_bytes() == measured

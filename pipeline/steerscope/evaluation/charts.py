@@ -25,8 +25,8 @@ class Theme:
     accent: str
 
 
-LIGHT = Theme(paper="#ffffff", ink="#22201c", muted="#6b665e", rule="#d8d3c9", accent="#c8401e")
-DARK = Theme(paper="#191816", ink="#ece8e0", muted="#a6a094", rule="#47443e", accent="#ff9270")
+LIGHT = Theme(paper="#ffffff", ink="#1d2230", muted="#626673", rule="#d8d3c9", accent="#c8401e")
+DARK = Theme(paper="#14161c", ink="#ebe8e1", muted="#a0a3ad", rule="#3d424f", accent="#ff9270")
 
 
 def draw_chart(calibration: Calibration, path: Path, theme: Theme = LIGHT, transparent: bool = False) -> None:

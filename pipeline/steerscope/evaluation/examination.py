@@ -16,7 +16,7 @@ from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
 from steerscope.evaluation.verdicts import Contest, decide
 
 SAMPLES = 3
-ANSWER_TOKENS = 24
+ANSWER_TOKENS = 48
 NO_JUDGE = (
     "There is nothing to judge the effect by, so only coherence was measured. "
     "Give it twenty pairs that show the behaviour."

@@ -4,7 +4,6 @@ A cheap screen with no generation picks finalists. Each then climbs a ladder of 
 its replies stop being coherent. The one that moves the judge furthest before that point wins.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -67,14 +66,13 @@ class Range:
 def screen(candidates: Sequence[Candidate], preference: Judge, count: int) -> list[Candidate]:
     """Those whose two signs pull the preference between held-out replies furthest apart.
 
-    The poolings take turns, because this score says little about which of them writes better.
+    Each pooling's best goes through, because this score says little about which of them writes better.
     """
     settings = [Setting(candidate, sign * SCREEN_STRENGTH) for candidate in candidates for sign in (-1, 1)]
     means = np.mean(preference.scores(settings, "development"), axis=1)
-    ranked: dict[str | None, list[Candidate]] = defaultdict(list)
-    for index in np.argsort(means[::2] - means[1::2], kind="stable"):
-        ranked[candidates[index].pooling].append(candidates[index])
-    return [candidate for turn in zip(*ranked.values(), strict=True) for candidate in turn][:count]
+    ranked = [candidates[index] for index in np.argsort(means[::2] - means[1::2], kind="stable")]
+    leaders = {candidate.pooling: candidate for candidate in reversed(ranked)}.values()
+    return sorted(ranked, key=lambda candidate: candidate not in leaders)[:count]
 
 
 def explore(

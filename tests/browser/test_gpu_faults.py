@@ -39,6 +39,18 @@ GPUComputePassEncoder.prototype.dispatchWorkgroups = function (x, y, z) {
 """
 
 
+# A graph is copied into WebAssembly's memory when a session is made from it.
+WATCH_UNPACKING = """;
+const set = Uint8Array.prototype.set;
+self.unpacked = false;
+Uint8Array.prototype.set = function (bytes, offset) {
+  if (this.length > 1e7 && bytes.length < 1e6) {
+    self.unpacked ||= new TextDecoder().decode(Uint8Array.from(bytes)).includes("DequantizeLinear");
+  }
+  set.call(this, bytes, offset);
+};
+"""
+
 COMPUTE_NOTHING = "GPUComputePassEncoder.prototype.dispatchWorkgroups = () => {};"
 
 
@@ -103,6 +115,16 @@ def test_a_gpu_that_cannot_run_the_model_gives_way_to_the_cpu(page, tiny_site):
         assert model.status["backend"] == "cpu"
         assert "It now runs on the CPU" in model.status["notices"][0]
         assert len(model.generate(**PROMPT, maxTokens=2)) == 2
+
+
+def test_with_little_memory_the_cpu_keeps_the_weights_packed_and_agrees_all_the_same(page, tiny_site):
+    reference, runs = reference_of(tiny_site), []
+    for gigabytes in (2, 8):
+        script = f"Object.defineProperty(navigator, 'deviceMemory', {{ value: {gigabytes} }})"
+        with host_with(tiny_site, script + WATCH_UNPACKING) as host:
+            assert_run_matches(forced_run(load_from(page, host, backend="cpu"), reference), reference)
+            runs.append(page.workers[-1].evaluate("self.unpacked"))
+    assert runs == [False, True]
 
 
 def test_gpu_memory_levels_off_and_a_lost_device_can_be_retried_without_a_download(page, tiny_site):

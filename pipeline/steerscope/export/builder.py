@@ -13,6 +13,7 @@ Shape = Sequence[int | str]
 ABSENT = ""
 
 _MICROSOFT_OPERATORS = {
+    "FusedMatMul",
     "GatedRMSNorm",
     "GatherBlockQuantized",
     "GroupQueryAttention",
@@ -49,11 +50,11 @@ class Builder:
             self._initialisers[name] = numpy_helper.from_array(np.asarray(value, dtype), name)
         return name
 
-    def external(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> str:
-        """A constant whose bytes are given, as a file of the same name, when a session is made."""
+    def external(self, name: str, dtype: DTypeLike, shape: Sequence[int], file: str | None = None) -> str:
+        """A constant whose bytes are given when a session is made, by default as a file of the same name."""
         tensor = onnx.TensorProto(name=name, data_type=_element_type(dtype), dims=shape)
         tensor.data_location = onnx.TensorProto.EXTERNAL
-        tensor.external_data.add(key="location", value=name)
+        tensor.external_data.add(key="location", value=file or name)
         self._initialisers[name] = tensor
         return name
 

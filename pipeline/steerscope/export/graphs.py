@@ -40,10 +40,10 @@ def gpu_step(tensors: Tensors, precision: Precision, single_row: bool) -> onnx.M
     return g.model()
 
 
-def cpu_step(tensors: Tensors) -> onnx.ModelProto:
+def cpu_step(tensors: Tensors, unpacked: bool) -> onnx.ModelProto:
     """Serves the prompt too, since each further session would hold its own copy of the weights."""
     g = Builder("step")
-    net = Network(g, tensors, Target("float32", "external"))
+    net = Network(g, tensors, Target("float32", "external", unpacked=unpacked))
     ids = g.input("input_ids", np.int32, ["rows", "positions"])
     levels, normed = net.blocks(ids, _given_lengths(g), _steer_last_position(net, ids))
     residuals = g.op("Concat", *(g.unsqueeze(level, 2) for level in levels), axis=2)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from ml_dtypes import uint4
 from numpy.typing import DTypeLike
 
 from steerscope.export.architecture import BLOCK_SIZE
@@ -23,6 +24,9 @@ class Target:
     weights: Literal["inputs", "external", "embedded"]
     """As inputs they are GPU buffers that sessions share."""
     single_row_on_gpu: bool = False
+    unpacked: bool = False
+    """External matrices become floats when the session is made: eight times the memory, but WebAssembly's
+    4-bit kernel would unpack them at every step."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,12 @@ class Layers:
         return embedded if self.dtype == np.float32 else g.cast(embedded, self.dtype)
 
     def linear(self, x: str, name: str, bias: str = ABSENT) -> str:
-        inputs = (x, *self._matrix(name), ABSENT, bias or self.small(f"{name}.bias"))
-        rows, width = self._size(name)
-        return self.graph.op("MatMulNBits", *inputs, N=rows, K=width, **_FOUR_BIT)
+        g, (rows, width), bias = self.graph, self._size(name), bias or self.small(f"{name}.bias")
+        # After an odd number of blocks, each row of zero points is padded, which DequantizeLinear cannot skip.
+        if self.target.unpacked and width % (2 * BLOCK_SIZE) == 0:
+            product = g.op("FusedMatMul", x, self._unpacked(name), transB=1)
+            return g.op("Add", product, bias) if bias else product
+        return g.op("MatMulNBits", x, *self._matrix(name), ABSENT, bias, N=rows, K=width, **_FOUR_BIT)
 
     def norm(self, x: str, scale: str) -> str:
         return self.graph.op("RMSNormalization", x, scale, epsilon=self.tensors.shape.epsilon)
@@ -122,6 +129,15 @@ class Layers:
     def _plain(self, name: str) -> bool:
         """The fused kernels take neither zero points nor a bias."""
         return f"{name}.zero_points" not in self.tensors.shared and f"{name}.bias" not in self.tensors.small
+
+    def _unpacked(self, name: str) -> str:
+        g, blocks = self.graph, self.tensors.shared[f"{name}.scales"].shape
+        codes = g.external(f"{name}.codes", uint4, self._size(name), file=f"{name}.values")
+        if f"{name}.zero_points" in self.tensors.shared:
+            zeros = g.external(f"{name}.zeros", uint4, blocks, file=f"{name}.zero_points")
+        else:
+            zeros = g.constant(np.full(blocks, 8), uint4, f"middle.{blocks}")
+        return g.op("DequantizeLinear", codes, self._shared(f"{name}.scales"), zeros, block_size=BLOCK_SIZE)
 
     def _size(self, name: str) -> tuple[int, int]:
         rows, blocks = self.tensors.shared[f"{name}.scales"].shape

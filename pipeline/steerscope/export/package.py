@@ -87,7 +87,8 @@ def _write_graphs(tensors: Tensors, root: Path) -> Graphs:
         )
 
     on_cpu = CpuGraphs(
-        step=_write_graph(graphs.cpu_step(tensors), root),
+        step=_write_graph(graphs.cpu_step(tensors, unpacked=False), root),
+        unpacked_step=_write_graph(graphs.cpu_step(tensors, unpacked=True), root),
         readout=readout(Target("float32", "external"), on_demand=True),
     )
     return Graphs(float16=on_gpu("float16"), float32=on_gpu("float32"), cpu=on_cpu)

@@ -32,6 +32,7 @@ class GpuGraphs(Schema):
 
 class CpuGraphs(Schema):
     step: Asset
+    unpacked_step: Asset
     readout: Asset
 
 

@@ -6,6 +6,8 @@ import { Readout } from "./readout";
 import { cacheNames, Runtime, type Session, type Tensors } from "./runtime";
 
 const PROMPT_SLICE = 256;
+/** As floats these take 2 GB, and more while they are unpacked, of the 4 GB that WebAssembly has. */
+const MOST_TO_UNPACK = 290e6;
 
 /** A prompt that has been run, for one row. */
 interface Prefix {
@@ -33,7 +35,10 @@ export class CpuBackend implements Backend {
       loader.all(manifest.network.graphs.cpu),
       readWeights(settings),
     ]);
-    const step = await runtime.session(graphs.step, { externalData });
+    // With this setting, onnxruntime unpacks the weights once, as a constant.
+    const extra = { session: { disable_quant_qdq: "1" } };
+    const graph = hasRoomToUnpack(manifest.network.weights.asset.size) ? graphs.unpackedStep : graphs.step;
+    const step = await runtime.session(graph, { externalData, extra });
     const readout = runtime.session(graphs.readout, { externalData });
     await readout;
     return new CpuBackend(
@@ -151,6 +156,12 @@ export class CpuBackend implements Backend {
     const names = cacheNames(this.network.layers);
     return Object.fromEntries(names.map((name) => [`past.${name}`, outputs[`present.${name}`]]));
   }
+}
+
+/** Unpacked weights run many times faster, but a phone would close the tab. */
+function hasRoomToUnpack(weightBytes: number): boolean {
+  const { deviceMemory = 8, userAgent } = navigator as Navigator & { deviceMemory?: number };
+  return weightBytes <= MOST_TO_UNPACK && deviceMemory >= 8 && !/Mobi|Android/.test(userAgent);
 }
 
 /** A closure made inside `open` would keep a second copy of the weights alive. */

@@ -87,6 +87,7 @@ export interface GpuGraphs {
 }
 export interface CpuGraphs {
   step: Asset;
+  unpackedStep: Asset;
   readout: Asset;
 }
 /**

@@ -37,7 +37,7 @@ def typescript() -> str:
         for field in definition["properties"].values():
             # json2ts copies a type under a new name wherever a reference to it has a description.
             if "$ref" in field and "description" in field:
-                field["tsType"] = field.pop("$ref").rpartition("/")[2]
+                field["allOf"] = [{"$ref": field.pop("$ref")}]
     files = {"anyOf": [{"$ref": f"#/$defs/{model.__name__}"} for model in models], "title": "SiteFile"}
     json2ts = WEB / "node_modules/json-schema-to-typescript/dist/src/cli.js"
     command = ["node", str(json2ts), "--bannerComment", BANNER]

@@ -220,3 +220,10 @@ export interface Recording {
     [k: string]: string;
   };
 }
+export interface RecordedLens {
+  /**
+   * Flat [positions, levels, 10].
+   */
+  ids: number[];
+  probs: number[];
+}

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 from typing import Any
 
+NEXT_CHAPTER = "Chapter 2: The Stranger\n\nThe storm began at midnight, when"
 _openings = itertools.cycle("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
 
 
@@ -57,5 +58,5 @@ def request(case: Case, tokens: int, long_days: int) -> dict[str, Any]:
     diary = "".join(
         f"On day {day} the keeper climbed the stairs, lit the lamp and noted the wind. " for day in days
     )
-    text = f"{next(_openings)}. A long story in ten chapters.\n\n{diary}Then, one stormy night,"
+    text = f"{next(_openings)}. A long story in ten chapters.\n\n{diary}\n\n{NEXT_CHAPTER}"
     return {"text": text, "maxTokens": tokens, "lens": case.lens}

@@ -28,7 +28,8 @@ def peak_memory(browser_pid: int) -> Iterator[dict[str, float]]:
             # An earlier page's process may still be shrinking, which must not count in this one's favour.
             rises = {pid: max(0, _resident_mb(pid) - before[pid]) for pid in pids}
             for name, members in groups.items():
-                peaks[name] = max(peaks.get(name, 0), sum(rises[pid] for pid in members))
+                if members:
+                    peaks[name] = max(peaks.get(name, 0), sum(rises[pid] for pid in members))
 
     sampler = threading.Thread(target=sample)
     sampler.start()

@@ -1,7 +1,7 @@
 import type { Asset, Chunk, Manifest } from "../../manifest";
 import { SteerscopeError } from "../errors";
 import { fetchChunk } from "./fetch-chunk";
-import { type Bytes, ChunkStore } from "./store";
+import { type Bytes, ChunkStore, type Room } from "./store";
 
 /** Enough to fill a fast link or a disk. It is also the most chunks of one asset that wait in memory. */
 const CHUNKS_AHEAD = 4;
@@ -49,22 +49,28 @@ export class Downloads {
     return missing.reduce((sum, chunk) => sum + chunk.size, 0);
   }
 
-  /** The asset's verified chunks, in order. Leaving the loop cancels those that are on their way. */
+  /**
+   * The asset's verified chunks, in order. Leaving the loop cancels those that are on their way.
+   * A piece's memory is used again once the next is asked for: as garbage, it would pile up to another copy.
+   */
   async *pieces(asset: Asset, onBytes: OnBytes = () => {}): AsyncGenerator<Piece, void> {
     const leave = new AbortController();
     const waiting = [...asset.chunks];
     const ahead: Promise<Bytes>[] = [];
+    const spare: ArrayBuffer[] = [];
     try {
       for (let offset = 0; offset < asset.size; ) {
         for (const chunk of waiting.splice(0, CHUNKS_AHEAD - ahead.length)) {
-          const arrival = this.chunk(chunk, onBytes, leave.signal);
+          const room = () => new Uint8Array(spare.pop() ?? new ArrayBuffer(chunk.size), 0, chunk.size);
+          const arrival = this.chunk(chunk, room, onBytes, leave.signal);
           arrival.catch(() => {}); // It is thrown when its turn comes.
           ahead.push(arrival);
         }
         const bytes = await (ahead.shift() as Promise<Bytes>);
-        const piece = { offset, bytes };
         offset += bytes.length;
-        yield piece;
+        yield { offset: offset - bytes.length, bytes };
+        // Only an asset's last chunk is smaller than the others.
+        if (bytes.length) spare.push(bytes.buffer);
       }
     } finally {
       leave.abort();
@@ -77,7 +83,7 @@ export class Downloads {
     return whole;
   }
 
-  private async chunk(chunk: Chunk, onBytes: OnBytes, signal: AbortSignal): Promise<Bytes> {
+  private async chunk(chunk: Chunk, room: Room, onBytes: OnBytes, signal: AbortSignal): Promise<Bytes> {
     let reported = 0;
     const report = (received: number) => {
       if (received <= reported) return;
@@ -85,7 +91,7 @@ export class Downloads {
       reported = received;
     };
     const download = async () => {
-      const bytes = await fetchChunk(new URL(chunk.path, this.assetsUrl), chunk, report, signal);
+      const bytes = await fetchChunk(new URL(chunk.path, this.assetsUrl), chunk, room(), report, signal);
       await this.store.write(chunk, bytes);
       return bytes;
     };
@@ -93,10 +99,10 @@ export class Downloads {
     const downloadOnce = () =>
       navigator.locks.request(
         this.store.key(chunk),
-        async () => (await this.store.read(chunk)) ?? download(),
+        async () => (await this.store.read(chunk, room)) ?? download(),
       );
 
-    const bytes = (await this.store.read(chunk)) ?? (await (this.cached ? downloadOnce() : download()));
+    const bytes = (await this.store.read(chunk, room)) ?? (await (this.cached ? downloadOnce() : download()));
     report(chunk.size);
     return bytes;
   }

@@ -16,16 +16,17 @@ class Failure extends Error {
   }
 }
 
-/** `onReceived` gets the bytes of the present attempt so far. */
+/** Fills `bytes`. `onReceived` gets the count of the present attempt so far. */
 export async function fetchChunk(
   url: URL,
   chunk: Chunk,
+  bytes: Bytes,
   onReceived: (bytes: number) => void,
   signal: AbortSignal,
 ): Promise<Bytes> {
   for (let attempt = 0; ; attempt++) {
     try {
-      return await fetchOnce(url, chunk, onReceived, signal);
+      return await fetchOnce(url, chunk, bytes, onReceived, signal);
     } catch (error) {
       signal.throwIfAborted();
       const failure = error instanceof Failure ? error : broken(url);
@@ -37,7 +38,13 @@ export async function fetchChunk(
   }
 }
 
-async function fetchOnce(url: URL, chunk: Chunk, onReceived: (bytes: number) => void, signal: AbortSignal) {
+async function fetchOnce(
+  url: URL,
+  chunk: Chunk,
+  bytes: Bytes,
+  onReceived: (bytes: number) => void,
+  signal: AbortSignal,
+) {
   const request = new AbortController();
   const abortAfterSilence = () => setTimeout(() => request.abort(), STALL_MS);
   let watchdog = abortAfterSilence();
@@ -49,7 +56,6 @@ async function fetchOnce(url: URL, chunk: Chunk, onReceived: (bytes: number) => 
     });
     if (!response.ok || !response.body) throw refusal(response.status);
 
-    const bytes = new Uint8Array(chunk.size);
     const reader = response.body.getReader();
     let received = 0;
     for (let part = await reader.read(); !part.done; part = await reader.read()) {

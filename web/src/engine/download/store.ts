@@ -6,6 +6,8 @@
 import type { Chunk } from "../../manifest";
 
 export type Bytes = Uint8Array<ArrayBuffer>;
+/** Gives memory of a chunk's size, to be overwritten. */
+export type Room = () => Bytes;
 
 const folderOf = (siteUrl: string | URL) => new URL(".", siteUrl).href;
 const cacheName = (siteUrl: string | URL) => `steerscope-model ${folderOf(siteUrl)}`;
@@ -21,6 +23,18 @@ async function openCache(siteUrl: string | URL): Promise<Cache | null> {
 async function keysOf(cache: Cache | null): Promise<string[]> {
   const requests = await cache?.keys().catch(() => null);
   return requests?.map((request) => request.url) ?? [];
+}
+
+/** From a blob, because in Chromium such a read of a cached response's own body sometimes never ends. */
+async function fill({ buffer }: Bytes, blob: Blob): Promise<Bytes> {
+  const reader = blob.stream().getReader({ mode: "byob" });
+  for (let filled = 0; filled < blob.size; ) {
+    const { value, done } = await reader.read(new Uint8Array(buffer, filled, blob.size - filled));
+    if (done) throw new Error("The stored chunk ended early.");
+    buffer = value.buffer;
+    filled += value.length;
+  }
+  return new Uint8Array(buffer, 0, blob.size);
 }
 
 export class ChunkStore {
@@ -49,11 +63,12 @@ export class ChunkStore {
   }
 
   /** A chunk was hashed before it was written, and writes are atomic, so a warm load hashes nothing. */
-  async read(chunk: Chunk): Promise<Bytes | null> {
+  async read(chunk: Chunk, room: Room): Promise<Bytes | null> {
     try {
-      // In Chromium, reading by way of a blob is quicker than the response's own arrayBuffer().
       const blob = await (await this.cache?.match(this.key(chunk)))?.blob();
-      return blob?.size === chunk.size ? new Uint8Array(await blob.arrayBuffer()) : null;
+      if (blob?.size !== chunk.size) return null;
+      // Not every browser can read a stream into a given buffer.
+      return await fill(room(), blob).catch(async () => new Uint8Array(await blob.arrayBuffer()));
     } catch {
       return null;
     }

@@ -56,7 +56,7 @@ class Layers:
 
     def linear(self, x: str, name: str, bias: str = ABSENT) -> str:
         g, (rows, width), bias = self.graph, self._size(name), bias or self.small(f"{name}.bias")
-        # After an odd number of blocks, each row of zero points is padded, which DequantizeLinear cannot skip.
+        # With an odd number of blocks, a row of zero points has padding that DequantizeLinear cannot skip.
         if self.target.unpacked and width % (2 * BLOCK_SIZE) == 0:
             product = g.op("FusedMatMul", x, self._unpacked(name), transB=1)
             return g.op("Add", product, bias) if bias else product

@@ -58,8 +58,6 @@ export class Loader {
         const widened = new Float32Array(new Float16Array(part.buffer, part.byteOffset, part.length / 2));
         return { tensor, offset: 2 * (start - tensor.offset), bytes: new Uint8Array(widened.buffer) };
       });
-      // Left to the garbage collector, spent chunks would add up to a second copy of the weights.
-      bytes.buffer.transfer(0);
     }
   }
 

@@ -1,0 +1,73 @@
+/** The selected step: one sentence, and the ladders that it was computed from. */
+
+import { megabytes, percent } from "../format";
+import { RELIABLE_FROM } from "../lens/reading";
+import { story } from "../lens/story";
+import { layerCount, manifest } from "../site";
+import type { Run } from "../state/run";
+import { compared, lensKind } from "../state/view";
+import { Ladder } from "./Ladder";
+
+export function Story({ run }: { run: Run }) {
+  return (
+    <>
+      {story(run).map((phrase, at) =>
+        typeof phrase === "string" ? (
+          phrase
+        ) : (
+          <bdi key={at} class={phrase.track}>
+            {phrase.text}
+          </bdi>
+        ),
+      )}
+    </>
+  );
+}
+
+function LensSwitch({ run }: { run: Run }) {
+  const { tuned } = manifest.lens;
+  if (!tuned) return null;
+  const names = { raw: "Raw lens", tuned: "Tuned lens" };
+  return (
+    <fieldset class="switch">
+      <legend class="unseen">How the layers are read</legend>
+      {(["raw", "tuned"] as const).map((kind) => (
+        <label key={kind}>
+          <input
+            type="radio"
+            name="lens"
+            checked={lensKind.value === kind}
+            onChange={() => (lensKind.value = kind)}
+          />
+          {names[kind]}
+          {kind === "tuned" && run.live !== null && <small> {megabytes(tuned.size)}</small>}
+        </label>
+      ))}
+    </fieldset>
+  );
+}
+
+export function Inside({ run }: { run: Run }) {
+  return (
+    <section class="inside" aria-label="Inside the model">
+      <div class="inside-head">
+        <p class="story">
+          <Story run={run} />
+        </p>
+        <LensSwitch run={run} />
+      </div>
+      <div class="ladders pair" style={{ "--levels": layerCount + 1 }}>
+        {compared.value.map((place) => (
+          <Ladder key={place.track} run={run} place={place} />
+        ))}
+      </div>
+      <p class="caption">
+        Read upwards: each rung is what the model would say if it stopped at that layer, and its bar is how
+        sure it is. Coloured rungs agree with the final answer. Faded ones matched it less than{" "}
+        {percent(RELIABLE_FROM)} of the time on test text, so put little trust in them. Layers count from 0.
+        {lensKind.value === "tuned" &&
+          " The tuned lens reads each layer through a fitted translator, which supplies part of the guess."}
+      </p>
+    </section>
+  );
+}

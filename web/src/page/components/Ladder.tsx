@@ -1,0 +1,74 @@
+/** Every layer's top guesses at one step, as a table, with the output at the top. */
+
+import { percent } from "../format";
+import { headingAt, type Rung, rungsAt, surpriseAt } from "../lens/rungs";
+import { type Run, TITLES } from "../state/run";
+import { type Place, tokenAt } from "../state/view";
+
+const TERMS = { "first leads": "The decision layer", settles: "The settled layer" };
+
+function RungRow({ rung }: { rung: Rung }) {
+  const [top, ...others] = rung.guesses;
+  const classes = [rung.faded && "faded", top.isFinal && "final", rung.steered && "entry"];
+  return (
+    <tr class={classes.filter(Boolean).join(" ")}>
+      <th scope="row">
+        {rung.level === 0 ? <abbr title="embedding">{rung.name}</abbr> : rung.name}
+        {rung.faded && <span class="unseen"> (unreliable)</span>}
+      </th>
+      <td class="top">
+        <div>
+          <i style={{ transform: `scaleX(${top.probability})` }} />
+          <bdi>{top.text}</bdi>
+          {rung.milestone && <mark title={TERMS[rung.milestone]}>{rung.milestone}</mark>}
+          <small>{percent(top.probability)}</small>
+        </div>
+      </td>
+      <td class="others">
+        {rung.steered && <mark>steering enters</mark>}
+        {others.map(({ id, text, isFinal }) => (
+          <bdi key={id} class={isFinal ? "final" : undefined}>
+            {text}{" "}
+          </bdi>
+        ))}
+      </td>
+    </tr>
+  );
+}
+
+export function Ladder({ run, place }: { run: Run; place: Place }) {
+  const rungs = rungsAt(run, place);
+  const surprise = surpriseAt(run, place);
+  const absence =
+    run.live === null
+      ? "This run was not recorded through this lens. Press Generate to read it."
+      : "Reading the layers…";
+  return (
+    <div class={`ladder ${place.track}`}>
+      <h3>
+        <b>{TITLES[place.track]}</b> {headingAt(run, place)}
+      </h3>
+      {rungs ? (
+        <table aria-label={`${TITLES[place.track]} ladder`}>
+          <thead>
+            <tr>
+              <th scope="col">Layer</th>
+              <th scope="col">Top guess</th>
+              <th scope="col" class="others">
+                Runners-up
+              </th>
+            </tr>
+          </thead>
+          <tbody>
+            {rungs.map((rung) => (
+              <RungRow key={rung.level} rung={rung} />
+            ))}
+          </tbody>
+        </table>
+      ) : (
+        <p class="absent">{tokenAt(place) && absence}</p>
+      )}
+      {surprise && <p class="surprise">{surprise}</p>}
+    </div>
+  );
+}

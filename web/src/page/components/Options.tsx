@@ -1,0 +1,141 @@
+/** The expert's controls. */
+
+import { hasChat } from "../site";
+import { ensureModel } from "../state/engine";
+import { type RowName, rowsOf, run, TITLES, textOf } from "../state/run";
+import { change, entry, RANGES, settings, withEntry } from "../state/settings";
+import { isMovable, type Slider, sliders } from "../state/sliders";
+import { Drawer } from "./Drawer";
+
+function NumberField({ name, label }: { name: keyof typeof RANGES; label: string }) {
+  const take = (input: HTMLInputElement) => input.reportValidity() && change({ [name]: input.valueAsNumber });
+  return (
+    <label class="field">
+      {label}
+      <input
+        type="number"
+        required
+        {...RANGES[name]}
+        value={settings.value[name]}
+        onChange={(event) => take(event.currentTarget)}
+      />
+    </label>
+  );
+}
+
+function Flag({ name, label, hint }: { name: "raw" | "fast" | "control"; label: string; hint: string }) {
+  return (
+    <label class="flag">
+      <input
+        type="checkbox"
+        checked={settings.value[name]}
+        onChange={(event) => change({ [name]: event.currentTarget.checked })}
+      />
+      <span>
+        {label} <small>{hint}</small>
+      </span>
+    </label>
+  );
+}
+
+function LayerField({ slider }: { slider: Slider }) {
+  const { layers } = settings.value;
+  const [usual] = slider.layers;
+  const move = (layer: number) =>
+    change({ layers: withEntry(layers, slider.name, layer === usual ? undefined : layer) });
+  return (
+    <label class="field">
+      Layer of {slider.name}
+      <select
+        value={entry(layers, slider.name) ?? usual}
+        onChange={(event) => move(Number(event.currentTarget.value))}
+      >
+        {slider.vectorLayers.map((layer) => (
+          <option key={layer} value={layer}>
+            {layer === usual ? `${layer} (default)` : layer}
+          </option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
+function followUp(event: SubmitEvent) {
+  event.preventDefault();
+  const form = event.currentTarget as HTMLFormElement;
+  const fields = new FormData(form);
+  const reply = run.value?.tracks[fields.get("row") as RowName];
+  if (!run.value || !reply) return;
+  const { history, prompt } = run.value.settings;
+  change({
+    history: [...history, { role: "user", content: prompt }, { role: "assistant", content: textOf(reply) }],
+    prompt: String(fields.get("message")),
+  });
+  form.reset();
+  void ensureModel();
+}
+
+function FollowUp() {
+  if (!run.value) return null;
+  return (
+    <form class="fields" onSubmit={followUp}>
+      <label class="field wide">
+        Follow-up message <input name="message" required autocomplete="off" />
+      </label>
+      <label class="field">
+        In answer to
+        <select name="row">
+          {rowsOf(run.value).map((row) => (
+            <option key={row} value={row}>
+              {TITLES[row]}
+            </option>
+          ))}
+        </select>
+      </label>
+      <button type="submit">Send</button>
+    </form>
+  );
+}
+
+export function Options() {
+  const { raw, system } = settings.value;
+  return (
+    <Drawer title="More controls">
+      {!raw && (
+        <>
+          <FollowUp />
+          <label class="field">
+            System message
+            <textarea
+              rows={2}
+              placeholder="The model’s own"
+              value={system}
+              onChange={(event) => change({ system: event.currentTarget.value })}
+            />
+          </label>
+        </>
+      )}
+      <div class="fields">
+        <NumberField name="temperature" label="Temperature" />
+        <NumberField name="seed" label="Seed" />
+        <NumberField name="maxTokens" label="Length in tokens" />
+        {sliders.value.filter(isMovable).map((slider) => (
+          <LayerField key={slider.name} slider={slider} />
+        ))}
+      </div>
+      <div class="fields flags">
+        {hasChat && (
+          <Flag name="raw" label="Raw completion" hint="Continue the text, with no chat template." />
+        )}
+        <Flag name="fast" label="Fast mode" hint="Read the layers only for the token that you pick." />
+        {sliders.value.length > 0 && (
+          <Flag
+            name="control"
+            label="Random-direction control"
+            hint="A third reply, pushed as hard in a direction that means nothing."
+          />
+        )}
+      </div>
+    </Drawer>
+  );
+}

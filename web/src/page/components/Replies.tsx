@@ -1,0 +1,60 @@
+import { signed } from "../format";
+import { model, obstacle, progress } from "../state/engine";
+import { busy } from "../state/live";
+import { recordingsFor } from "../state/recorded";
+import { partingOf, type RowName, type Run, rowsOf, TITLES } from "../state/run";
+import { settings } from "../state/settings";
+import { TokenList } from "./TokenList";
+
+function subtitle({ settings }: Run, row: RowName): string {
+  if (row === "plain") return "the model as it is";
+  if (row === "control") return "pushed as hard, for comparison";
+  const pushes = Object.entries(settings.strengths).map(([name, strength]) => `${name} ${signed(strength)}`);
+  return pushes.join(", ") || "move a slider";
+}
+
+function ending(run: Run, row: RowName): string {
+  const finish = run.tracks[row]?.finish;
+  if (finish === "length") return run.live === null ? "… (recording ends)" : "… (length limit)";
+  return finish || run.streaming || busy.value ? "" : "… (stopped)";
+}
+
+export function Replies({ run }: { run: Run }) {
+  return (
+    <section
+      class={run.live === null ? "replies pair" : "replies pair live"}
+      aria-label="Replies"
+      aria-busy={run.streaming || busy.value}
+    >
+      {rowsOf(run).map((row) => (
+        <div key={row} class={`reply-card ${row}`}>
+          <div class="reply-head">
+            <h2>{TITLES[row]}</h2>
+            <span>{subtitle(run, row)}</span>
+            <small class="origin">{run.live === null ? "Recorded" : "Live"}</small>
+          </div>
+          <div class="scroller">
+            <TokenList run={run} row={row} label={`${TITLES[row]} reply`} layout="text" />
+            <small class="ending">{ending(run, row)}</small>
+          </div>
+        </div>
+      ))}
+      <p class="hint">
+        Pick any word to look inside it.
+        {partingOf(run) >= 0 && (
+          <>
+            {" "}
+            <i class="fork" /> marks where the replies part.
+          </>
+        )}
+      </p>
+    </section>
+  );
+}
+
+export function NoReplies() {
+  const isComing = progress.value || busy.value || (!model.value && recordingsFor(settings.value));
+  const advice = obstacle.value ? "Choose an example." : "Press Generate to run it on your device.";
+  const idle = model.value ? "There is no reply yet." : `There is no recording of this. ${advice}`;
+  return <p class="no-replies">{isComing ? "The replies will appear here." : idle}</p>;
+}

@@ -1,0 +1,110 @@
+/** One slider, with its usable band, its incoherence zones and its verdicts. */
+
+import { scaleLinear } from "d3-scale";
+import { useId, useRef } from "preact/hooks";
+import type { SliderSide } from "../../manifest";
+import { signed } from "../format";
+import { model } from "../state/engine";
+import { recordedStops, recordingsFor } from "../state/recorded";
+import { change, entry, settings, withEntry } from "../state/settings";
+import { type Slider, sideOf, strain } from "../state/sliders";
+
+const DOUBTS = { works: null, fails: "failed its test", inconclusive: "unproven", uncalibrated: null };
+
+/** A key moves by less than the gap between two recordings, so it goes on to the next one. */
+function snap(stops: number[], from: number, to: number, isDragging: boolean): number {
+  const nearest = stops.reduce((best, stop) => (Math.abs(stop - to) < Math.abs(best - to) ? stop : best));
+  if (isDragging || nearest !== from) return nearest;
+  return stops[stops.indexOf(from) + Math.sign(to - from)] ?? from;
+}
+
+/** To a round number, with a notch at zero that is wider for a hand than for a key. */
+function round(value: number, span: number, isDragging: boolean): number {
+  if (Math.abs(value) < span * (isDragging ? 0.02 : 0.006)) return 0;
+  return Number(value.toFixed(Math.max(0, Math.ceil(-Math.log10(span / 100)))));
+}
+
+function End({ side }: { side: SliderSide }) {
+  return (
+    <span>
+      {side.label} {DOUBTS[side.verdict] && <small class="doubt">{DOUBTS[side.verdict]}</small>}
+    </span>
+  );
+}
+
+export function SliderTrack({ slider }: { slider: Slider }) {
+  const { name, low, high, usable, evidence } = slider;
+  const id = useId();
+  const isDragging = useRef(false);
+  const { strengths, layers } = settings.value;
+  const strength = entry(strengths, name) ?? 0;
+  const stops =
+    !model.value && recordingsFor(settings.value) ? recordedStops(settings.value, name) : undefined;
+  // The measurements are of the slider's own layer.
+  const isMeasured = high.verdict !== "uncalibrated" && entry(layers, name) === undefined;
+  const room = stops ? 1 : Math.max(0, 1 - strain(withEntry(strengths, name)));
+  const edge = ({ coherent, limit }: SliderSide) => (coherent ?? limit) * room;
+  const isTooFar = isMeasured && Math.abs(strength) > Math.abs(edge(sideOf(slider, strength)));
+
+  const x = scaleLinear([low.limit, high.limit], [0, 100]).clamp(true);
+  const between = (a: number, b: number) => ({
+    left: `${x(Math.min(a, b))}%`,
+    width: `${Math.abs(x(b) - x(a))}%`,
+  });
+
+  function move(input: HTMLInputElement) {
+    const to = input.valueAsNumber;
+    const next = stops
+      ? snap(stops, strength, to, isDragging.current)
+      : round(to, high.limit - low.limit, isDragging.current);
+    input.valueAsNumber = next;
+    if (next !== strength) change({ strengths: withEntry(stops ? {} : strengths, name, next || undefined) });
+  }
+
+  const meaning = strength === 0 ? "off" : `${signed(strength)}, ${sideOf(slider, strength).label}`;
+  return (
+    <div class={strength === 0 ? "slider" : "slider on"}>
+      <div class="slider-head">
+        <label for={id}>{name}</label>
+        {strength !== 0 && <span class="strength">{signed(strength)}</span>}
+        {isMeasured && evidence ? (
+          <a href={evidence}>
+            evidence<span class="unseen"> for {name}</span>
+          </a>
+        ) : (
+          <small>uncalibrated</small>
+        )}
+      </div>
+      <div class="track">
+        <div class="rail" aria-hidden="true">
+          {isMeasured && usable && <i class="usable" style={between(...usable)} />}
+          {isMeasured &&
+            [low, high].map((side) => (
+              <i key={side.limit} class="incoherent" style={between(edge(side), side.limit)} />
+            ))}
+          <i class="push" style={between(0, strength)} />
+          {(stops ?? [0]).map((stop) => (
+            <i key={stop} class={stop === 0 ? "stop zero" : "stop"} style={{ left: `${x(stop)}%` }} />
+          ))}
+        </div>
+        <input
+          id={id}
+          type="range"
+          min={low.limit}
+          max={high.limit}
+          step="any"
+          value={strength}
+          aria-valuetext={isTooFar ? `${meaning}, in the incoherence zone` : meaning}
+          onPointerDown={() => (isDragging.current = true)}
+          onKeyDown={() => (isDragging.current = false)}
+          onBlur={() => (isDragging.current = false)}
+          onInput={(event) => move(event.currentTarget)}
+        />
+      </div>
+      <div class="slider-ends">
+        <End side={low} />
+        <End side={high} />
+      </div>
+    </div>
+  );
+}

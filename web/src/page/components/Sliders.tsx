@@ -1,0 +1,41 @@
+import { change, settings } from "../state/settings";
+import { inUse, sideOf, sliders, strain } from "../state/sliders";
+import { SliderTrack } from "./SliderTrack";
+
+function warning(): string {
+  const { strengths } = settings.value;
+  const used = inUse(strengths);
+  if (strain(strengths) <= 1) return "";
+  if (used.length > 1) return "Together these sliders are in the incoherence zone: expect nonsense.";
+  const isMeasured = sideOf(used[0], strengths[used[0].name]).coherent !== null;
+  return isMeasured ? "This is in the incoherence zone: expect nonsense." : "";
+}
+
+export function Sliders() {
+  if (sliders.value.length === 0) return null;
+  return (
+    <section class="sliders" aria-label="Sliders">
+      <div class="slider-grid">
+        {sliders.value.map((slider) => (
+          <SliderTrack key={slider.name} slider={slider} />
+        ))}
+      </div>
+      <div class="slider-key">
+        {sliders.value.some(({ usable }) => usable) && (
+          <>
+            <span>
+              <i class="usable" /> usable
+            </span>
+            <span>
+              <i class="incoherent" /> incoherent
+            </span>
+          </>
+        )}
+        <strong role="status">{warning()}</strong>
+        <button type="button" class="quiet" onClick={() => change({ strengths: {} })}>
+          Reset to zero
+        </button>
+      </div>
+    </section>
+  );
+}

@@ -1,0 +1,59 @@
+/** A ladder as plain data, for the table and the exported image alike. */
+
+import { percent, quoted, visible } from "../format";
+import { layerCount } from "../site";
+import type { Run } from "../state/run";
+import { inUse, layersOf } from "../state/sliders";
+import { lensKind, nextToken, type Place, readingAt, tokenAt } from "../state/view";
+import { guesses, isUnreliable, LEVELS, milestones, probabilityOf, topId } from "./reading";
+
+export interface Rung {
+  level: number;
+  name: string;
+  guesses: { id: number; text: string; probability: number; isFinal: boolean }[];
+  faded: boolean;
+  steered: boolean;
+  /** Set on the decision layer and the settled layer. */
+  milestone: "first leads" | "settles" | null;
+}
+
+/** The output first, and the embedding last. */
+export function rungsAt(run: Run, place: Place): Rung[] | undefined {
+  const reading = readingAt(place);
+  if (!reading) return undefined;
+  const { decision, settled } = milestones(reading);
+  const isSteered = place.track === "steered" || place.track === "control";
+  const entries = isSteered ? inUse(run.settings.strengths).flatMap((s) => layersOf(s, run.settings)) : [];
+  return LEVELS.toReversed().map((level) => ({
+    level,
+    name: level === 0 ? "emb." : String(level - 1),
+    guesses: guesses(reading, level, 3).map((guess) => ({
+      ...guess,
+      text: visible(run.label(guess.id)),
+      isFinal: guess.id === topId(reading),
+    })),
+    faded: isUnreliable(lensKind.value, level),
+    steered: entries.includes(level - 1),
+    milestone: level === settled ? "settles" : level === decision ? "first leads" : null,
+  }));
+}
+
+/** Says so when the token that came out is not the one at the top of the ladder. */
+export function surpriseAt(run: Run, place: Place): string | undefined {
+  const [reading, token] = [readingAt(place), nextToken(place)];
+  if (!reading || !token || token.id === topId(reading)) return undefined;
+  const [came, top] = [quoted(run.label(token.id)), quoted(run.label(topId(reading)))];
+  if (place.track === "prompt") return `The prompt goes on with ${came}, not the top guess ${top}.`;
+  const probability = probabilityOf(reading, token.id, layerCount);
+  const chance = probability === null ? "" : ` (${percent(probability)})`;
+  const cause =
+    run.settings.temperature > 0 ? "sampling or the penalty on repeats" : "the penalty on repeats";
+  return `It wrote ${came}${chance}, not its top guess ${top}, because of ${cause}.`;
+}
+
+export function headingAt(run: Run, place: Place): string {
+  const token = tokenAt(place);
+  if (!token) return "This reply has already ended";
+  const label = quoted(run.label(token.id));
+  return place.track === "prompt" ? `What follows ${label} in the prompt` : `How it arrived at ${label}`;
+}

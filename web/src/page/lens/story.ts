@@ -1,0 +1,43 @@
+/** One sentence about the selected step, computed from its lens. */
+
+import { levelName, quoted } from "../format";
+import { layerCount } from "../site";
+import { partingOf, type Run, type TrackName } from "../state/run";
+import { readingAt, rival, selected, tokenAt } from "../state/view";
+import { milestones, topId } from "./reading";
+
+/** Plain words, or a token in the colour of its track. */
+export type Phrase = string | { track: TrackName; text: string };
+
+export function story(run: Run): Phrase[] {
+  const { track, index } = selected.value;
+  const [token, reading] = [tokenAt(selected.value), readingAt(selected.value)];
+  if (!token) return [];
+  const word = (id: number, of = track): Phrase => ({ track: of, text: quoted(run.label(id)) });
+  if (!reading) return ["This token is ", word(token.id), "."];
+
+  const { settled } = milestones(reading);
+  const when = settled === 0 ? "before its first layer" : `at ${levelName(settled)} of ${layerCount}`;
+  const top = topId(reading);
+  if (track === "prompt") {
+    return [
+      "After ",
+      word(token.id),
+      " in the prompt, the model expected ",
+      word(top),
+      `, and settled on that ${when}.`,
+    ];
+  }
+  const [plain, other] = [run.tracks.plain.tokens[index], run.tracks[rival.value]?.tokens[index]];
+  if (other && index === partingOf(run, rival.value) && top === token.id) {
+    const cause = rival.value === "control" ? "A random direction" : "Steering";
+    const change = [`${cause} turned `, word(plain.id, "plain"), " into ", word(other.id, rival.value)];
+    const who = track === "plain" ? "unsteered, the model" : "the model";
+    return [...change, `: ${who} made up its mind ${when}.`];
+  }
+  if (top === token.id) return ["The model made up its mind on ", word(top), ` ${when}.`];
+  return ["The model settled on ", word(top), ` ${when}, but wrote `, word(token.id), "."];
+}
+
+export const plainly = (phrases: Phrase[]) =>
+  phrases.map((phrase) => (typeof phrase === "string" ? phrase : phrase.text)).join("");

@@ -1,0 +1,106 @@
+/** Share links: the settings that differ from the defaults, as a query string in the URL's fragment. */
+
+import { batch } from "@preact/signals";
+import type { Message } from "steerscope";
+import { messageOf } from "../format";
+import { hasChat } from "../site";
+import { checkOwnSliders, linked } from "../state/own-sliders";
+import { problem, report } from "../state/problem";
+import { change, DEFAULTS, RANGES, type Settings, same } from "../state/settings";
+import { inUse, isMovable, sliders } from "../state/sliders";
+import { picked } from "../state/view";
+
+const VERSION = "1";
+const MAX_LENGTH = 1_000_000;
+const FLAGS = ["raw", "fast", "control"] as const;
+const NUMBERS = ["temperature", "seed", "maxTokens"] as const;
+
+export function linkTo(settings: Settings): string {
+  const fields = new URLSearchParams({ v: VERSION, prompt: settings.prompt });
+  if (settings.system) fields.set("system", settings.system);
+  for (const key of ["history", ...FLAGS, ...NUMBERS] as const) {
+    if (!same(settings[key], DEFAULTS[key])) fields.set(key, JSON.stringify(settings[key]));
+  }
+  for (const [name, strength] of Object.entries(settings.strengths))
+    fields.set(`steer.${name}`, `${strength}`);
+  for (const [name, layer] of Object.entries(settings.layers)) fields.set(`layer.${name}`, `${layer}`);
+  for (const { own } of inUse(settings.strengths)) if (own) fields.append("own", JSON.stringify(own));
+  return `${location.origin}${location.pathname}#${fields}`;
+}
+
+/** Takes on the settings in the address, if it has any. It never loads the model. */
+export function openLink(): void {
+  const fields = new URLSearchParams(location.hash.slice(1, MAX_LENGTH));
+  if (!fields.has("v")) return;
+  const before = linked.value;
+  batch(() => {
+    try {
+      if (location.hash.length > MAX_LENGTH) throw new Error(`It is over ${MAX_LENGTH} characters long.`);
+      if (fields.get("v") !== VERSION) throw new Error(`This site reads only links of version ${VERSION}.`);
+      linked.value = checkOwnSliders(fields.getAll("own").map((json) => parse("own", json)));
+      problem.value = null;
+      change(readSettings(fields));
+      picked.value = null;
+    } catch (error) {
+      linked.value = before;
+      report(`This link could not be opened. ${messageOf(error)}`);
+    }
+  });
+}
+
+function readSettings(fields: URLSearchParams): Settings {
+  const read = { ...DEFAULTS, prompt: fields.get("prompt") || DEFAULTS.prompt };
+  read.system = fields.get("system") ?? "";
+  read.history = readHistory(parse("history", fields.get("history") ?? "[]"));
+  for (const key of FLAGS) read[key] = fields.get(key) === "true";
+  read.raw ||= !hasChat;
+  for (const key of NUMBERS) {
+    const { min, max, step } = RANGES[key];
+    const value = readNumber(key, fields.get(key) ?? `${DEFAULTS[key]}`, min, max);
+    read[key] = step === 1 ? Math.round(value) : value;
+  }
+
+  const unknown = new Set<string>();
+  const bySlider = (prefix: string) =>
+    [...fields].flatMap(([key, text]) => {
+      if (!key.startsWith(prefix)) return [];
+      const name = key.slice(prefix.length);
+      const slider = sliders.value.find((known) => known.name === name);
+      if (!slider) unknown.add(name);
+      return slider ? [{ slider, key, text }] : [];
+    });
+  // A site that was calibrated again may have shorter tracks, and its old links must still open.
+  const strengths = bySlider("steer.").map(({ slider, key, text }) => [
+    slider.name,
+    readNumber(key, text, -1000, 1000),
+  ]);
+  const layers = bySlider("layer.").map(({ slider, key, text }) => {
+    if (isMovable(slider) && slider.vectorLayers.includes(Number(text))) return [slider.name, Number(text)];
+    throw new Error(`Its “${key}” is not a layer that the slider has.`);
+  });
+  read.strengths = Object.fromEntries(strengths.filter(([, strength]) => strength !== 0));
+  read.layers = Object.fromEntries(layers);
+  if (unknown.size > 0)
+    report(`This site has no slider “${[...unknown][0]}”, so the link opened without it.`);
+  return read;
+}
+
+function readNumber(key: string, text: string, min: number, max: number): number {
+  if (Number(text) >= min && Number(text) <= max) return Number(text);
+  throw new Error(`Its “${key}” must be a number from ${min} to ${max}.`);
+}
+
+function readHistory(turns: unknown): Message[] {
+  const isTurn = (turn: Message) =>
+    ["user", "assistant"].includes(turn?.role) && typeof turn.content === "string";
+  if (!Array.isArray(turns) || !turns.every(isTurn)) throw new Error("Its “history” is not a list of turns.");
+  return turns.map(({ role, content }) => ({ role, content }));
+}
+
+function parse(key: string, json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    throw new Error(`Its “${key}” is damaged. The link may have been cut short.`);
+  }
+}

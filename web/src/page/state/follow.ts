@@ -1,0 +1,41 @@
+/** Keeps the run on show in step with the settings: live once the model is there, recorded until then. */
+
+import { computed, effect, untracked } from "@preact/signals";
+import { model } from "./engine";
+import { fillNextGap } from "./filling";
+import { generate, stop } from "./live";
+import { problem, report } from "./problem";
+import { recordedRun } from "./recorded";
+import { show } from "./run";
+import { promptOf, settings } from "./settings";
+import { heatMapInView, lensKind, picked } from "./view";
+
+export function followSettings(): void {
+  const promptKey = computed(() => JSON.stringify(promptOf(settings.value)));
+  const wantsPrompt = computed(() => heatMapInView.value || picked.value?.track === "prompt");
+  promptKey.subscribe(() => {
+    picked.value = null;
+  });
+
+  effect(() => {
+    const [engine, wanted] = [model.value, settings.value];
+    if (engine) return untracked(() => generate(engine, wanted));
+    stop();
+    let isNewest = true;
+    const [kind, withPrompt] = [lensKind.value, wantsPrompt.value];
+    const replay = () =>
+      recordedRun(wanted, kind, withPrompt).then(
+        (run) => {
+          if (isNewest) show(run);
+          if (problem.peek()?.retry === replay) problem.value = null;
+        },
+        (error) => isNewest && report(error, replay),
+      );
+    void replay();
+    return () => {
+      isNewest = false;
+    };
+  });
+
+  effect(fillNextGap);
+}

@@ -1,0 +1,100 @@
+/** Streams replies from the engine. The newest settings always win. */
+
+import { signal } from "@preact/signals";
+import type { GenerateOptions, Model } from "steerscope";
+import { addControls, fitOwn } from "./directions";
+import { reportFailure } from "./engine";
+import { problem } from "./problem";
+import { emptyTrack, ROWS, type Run, show, type Track } from "./run";
+import { promptOf, type Settings, same } from "./settings";
+import { inUse, sliders } from "./sliders";
+
+/** From asking for a reply until it ends. */
+export const busy = signal(false);
+
+let current: { abort: AbortController; started: boolean } | undefined;
+let waiting: (() => void) | undefined;
+let previous: Run | undefined;
+
+/**
+ * A run is allowed its first token before a newer one replaces it. That step cannot be interrupted anyway, and
+ * otherwise a slider that keeps moving would show nothing until it stopped.
+ */
+export function generate(model: Model, settings: Settings): void {
+  waiting = () => void stream(model, settings);
+  if (!current || current.started) startWaiting();
+}
+
+export function stop(): void {
+  waiting = undefined;
+  current?.abort.abort();
+}
+
+function startWaiting(): void {
+  const start = waiting;
+  if (!start) return;
+  stop();
+  start();
+}
+
+async function stream(model: Model, settings: Settings): Promise<void> {
+  const turn = { abort: new AbortController(), started: false };
+  current = turn;
+  busy.value = true;
+  let run: Run | undefined;
+  try {
+    const [options, prompt] = await Promise.all([optionsFor(model, settings), promptTrack(model, settings)]);
+    for await (const step of model.generate({ ...options, signal: turn.abort.signal })) {
+      if (!run) {
+        const replies = Object.fromEntries(step.rows.map((_, row) => [ROWS[row], emptyTrack()]));
+        const tracks = { prompt, plain: emptyTrack(), ...replies };
+        run = { settings, live: step.run, streaming: true, tracks, label: model.label };
+        previous = run;
+        problem.value = null;
+      }
+      for (const [row, { id, text, finish, lens }] of step.rows.entries()) {
+        const track = run.tracks[ROWS[row]];
+        if (id === null || !track) continue;
+        track.tokens.push({ id, text, raw: lens ?? undefined });
+        track.finish = finish;
+      }
+      show(run);
+      turn.started = true;
+      startWaiting();
+    }
+  } catch (error) {
+    // What is on show belongs to other settings.
+    if (current === turn && !run) show(null);
+    if (current === turn) reportFailure(error, () => generate(model, settings));
+  }
+  if (run) run.streaming = false;
+  if (current !== turn) return;
+  show();
+  current = undefined;
+  busy.value = false;
+  startWaiting();
+}
+
+async function optionsFor(model: Model, settings: Settings): Promise<GenerateOptions> {
+  const { strengths, layers, maxTokens, temperature, seed, fast } = settings;
+  for (const { own } of inUse(strengths)) if (own) await fitOwn(model, own);
+  const rows = sliders.value.length > 0 ? [{}, strengths] : [{}];
+  const control = settings.control && rows.length > 1 ? await addControls(model, settings) : undefined;
+  return {
+    ...promptOf(settings),
+    rows: control ? [...rows, control.strengths] : rows,
+    layers: { ...layers, ...control?.layers },
+    maxTokens,
+    temperature,
+    seed,
+    lens: fast ? false : "auto",
+  };
+}
+
+/** Steering starts after the prompt, so its readings outlast any slider. */
+async function promptTrack(model: Model, settings: Settings): Promise<Track> {
+  const prompt = promptOf(settings);
+  if (previous && same(promptOf(previous.settings), prompt)) return previous.tracks.prompt;
+  const ids = await model.encode(prompt);
+  return { tokens: ids.map((id) => ({ id, text: model.label(id) })), finish: null };
+}

@@ -1,0 +1,76 @@
+/** The run on show, whether it was recorded at build time or is streaming now. */
+
+import { signal } from "@preact/signals";
+import type { Settings } from "./settings";
+
+export type LensKind = "raw" | "tuned";
+export type RowName = "plain" | "steered" | "control";
+export type TrackName = RowName | "prompt";
+
+/** In the order of the engine's rows. */
+export const ROWS: RowName[] = ["plain", "steered", "control"];
+export const TITLES: Record<TrackName, string> = {
+  prompt: "Prompt",
+  plain: "Unsteered",
+  steered: "Steered",
+  control: "Random direction",
+};
+
+export interface Lens {
+  ids: ArrayLike<number>;
+  probs: ArrayLike<number>;
+}
+
+export interface Reading extends Lens {
+  /** By token id, its probability at every level. */
+  pinned?: Map<number, number[]>;
+}
+
+/** In a reply, a reading is of the step that chose the token. In the prompt, it is of what follows it. */
+export interface Token extends Partial<Record<LensKind, Reading>> {
+  id: number;
+  text: string;
+}
+
+export interface Track {
+  tokens: Token[];
+  finish: "stop" | "length" | null;
+}
+
+export interface Run {
+  settings: Settings;
+  /** The engine's name for it, or null for a recording. */
+  live: number | null;
+  streaming: boolean;
+  /** These grow in place. `show` tells the page. */
+  tracks: { prompt: Track; plain: Track; steered?: Track; control?: Track };
+  label(id: number): string;
+}
+
+export const run = signal<Run | null>(null);
+
+let newest: Run | null = null;
+let isScheduled = false;
+
+/** Steps can arrive several times a frame, so the page hears of them once in each. */
+export function show(next: Run | null = newest): void {
+  newest = next;
+  if (isScheduled) return;
+  isScheduled = true;
+  requestAnimationFrame(() => {
+    isScheduled = false;
+    run.value = newest && { ...newest };
+  });
+}
+
+export const emptyTrack = (): Track => ({ tokens: [], finish: null });
+
+export const textOf = (track: Track) => track.tokens.map((token) => token.text).join("");
+
+export const rowsOf = ({ tracks }: Run) => ROWS.filter((row) => tracks[row]);
+
+/** The first step at which a reply differs from the unsteered one, or -1. */
+export function partingOf({ tracks }: Run, row: RowName = "steered"): number {
+  const plain = tracks.plain.tokens;
+  return tracks[row]?.tokens.findIndex(({ id }, at) => at < plain.length && id !== plain[at].id) ?? -1;
+}

@@ -30,7 +30,7 @@ def site(
         bool, typer.Option("--quick", help="A rough draft: plain rounding, no tuned lens, no calibration.")
     ] = False,
 ) -> None:
-    """Build a static site on which visitors watch and steer the model."""
+    """Build a static site from site.toml."""
     from steerscope.site.build import build_site
     from steerscope.site.project import open_project
     from steerscope.site.summary import summarise

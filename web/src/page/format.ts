@@ -13,6 +13,9 @@ export function visible(label: string): string {
   return marked.trim() || "␣".repeat(marked.length);
 }
 
+/** With its leading space, because "·I" and "I" are different tokens. */
+export const spelt = (label: string) => (/^ \S/.test(label) ? "·" : "") + visible(label);
+
 export const quoted = (label: string) => `“${visible(label)}”`;
 
 export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));

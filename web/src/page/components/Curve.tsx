@@ -10,6 +10,7 @@ import { compared, lensKind, readingAt } from "../state/view";
 const [WIDTH, HEIGHT] = [440, 190];
 const x = scaleLinear([0, layerCount], [42, WIDTH - 8]);
 const y = scaleLog([0.001, 1], [HEIGHT - 26, 8]).clamp(true);
+const heightOf = (share: number) => y(share || Number.MIN_VALUE);
 const LAYER_TICKS = scaleLinear([0, layerCount - 1], [0, 1])
   .ticks(6)
   .filter(Number.isInteger);
@@ -17,9 +18,7 @@ const LAYER_TICKS = scaleLinear([0, layerCount - 1], [0, 1])
 /** The line breaks where a probability is not known. */
 function pathOf(shares: (number | null)[]): string {
   const moves = shares.map((share, level) =>
-    share === null
-      ? ""
-      : `${shares[level - 1] == null ? "M" : "L"}${x(level)},${y(share || Number.MIN_VALUE)}h0`,
+    share === null ? "" : `${shares[level - 1] == null ? "M" : "L"}${x(level)},${heightOf(share)}`,
   );
   return moves.join("");
 }
@@ -64,7 +63,15 @@ export function Curve({ id, label }: { id: number; label: string }) {
           </text>
         ))}
         {lines.map(({ track, shares }) => (
-          <path key={track} class={track} d={pathOf(shares)} />
+          <g key={track} class={track}>
+            <path d={pathOf(shares)} />
+            {shares.map(
+              (share, level) =>
+                share !== null && (
+                  <circle key={level} cx={x(level)} cy={heightOf(share)} r={level === layerCount ? 4 : 2} />
+                ),
+            )}
+          </g>
         ))}
       </svg>
       <ul class="curve-key">

@@ -20,7 +20,7 @@ export function Drawer({ title, children }: { title: string; children: Component
         {title}
       </button>
       <section id={id} class="drawer" aria-label={title} hidden={!isOpen}>
-        {children}
+        {isOpen && children}
       </section>
     </>
   );

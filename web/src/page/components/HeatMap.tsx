@@ -21,8 +21,9 @@ function Strip({ run, row }: { run: Run; row: RowName }) {
   const readings = [...run.tracks.prompt.tokens, ...(run.tracks[row]?.tokens ?? [])].map(
     (token) => token[kind],
   );
+  const lengths = rowsOf(run).map((each) => run.tracks[each]?.tokens.length ?? 0);
   const widest =
-    run.tracks.prompt.tokens.length + (run.live === null ? readings.length : run.settings.maxTokens);
+    run.tracks.prompt.tokens.length + (run.streaming ? run.settings.maxTokens : Math.max(...lengths));
 
   // One pixel for each cell, which CSS enlarges. Only the columns that have changed are painted.
   useEffect(() => {
@@ -84,7 +85,10 @@ export function HeatMap({ run }: { run: Run }) {
         {run.settings.fast && " Fast mode reads only the tokens that you pick."}
       </p>
       <p class="legend">
-        How sure a layer is of the final answer: 0% <i style={{ background: colours.value.gradient }} /> 100%
+        How sure a layer is of the final answer:{" "}
+        <span>
+          0% <i style={{ background: colours.value.gradient }} /> 100%
+        </span>
       </p>
       {rowsOf(drawn.current).map((row) => (
         <Strip key={row} run={drawn.current} row={row} />

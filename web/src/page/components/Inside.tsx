@@ -5,7 +5,7 @@ import { RELIABLE_FROM } from "../lens/reading";
 import { story } from "../lens/story";
 import { layerCount, manifest } from "../site";
 import type { Run } from "../state/run";
-import { compared, lensKind } from "../state/view";
+import { compared, lensKind, switchLens } from "../state/view";
 import { Ladder } from "./Ladder";
 
 export function Story({ run }: { run: Run }) {
@@ -37,7 +37,7 @@ function LensSwitch({ run }: { run: Run }) {
             type="radio"
             name="lens"
             checked={lensKind.value === kind}
-            onChange={() => (lensKind.value = kind)}
+            onChange={() => switchLens(kind)}
           />
           {names[kind]}
           {kind === "tuned" && run.live !== null && <small> {megabytes(tuned.size)}</small>}
@@ -62,9 +62,11 @@ export function Inside({ run }: { run: Run }) {
         ))}
       </div>
       <p class="caption">
-        Read upwards: each rung is what the model would say if it stopped at that layer, and its bar is how
-        sure it is. Coloured rungs agree with the final answer. Faded ones matched it less than{" "}
-        {percent(RELIABLE_FROM)} of the time on test text, so put little trust in them. Layers count from 0.
+        Read upwards. Each rung is what the model would say if it stopped at that layer, and its bar is how
+        sure it is. Coloured rungs agree with the final answer
+        {run.tracks.steered && ", and the line is where steering enters"}. Faded rungs matched it less than{" "}
+        {percent(RELIABLE_FROM)} of the time on test text, so put little trust in them. A raised dot is a
+        space. Layers count from 0.
         {lensKind.value === "tuned" &&
           " The tuned lens reads each layer through a fitted translator, which supplies part of the guess."}
       </p>

@@ -15,6 +15,7 @@ function RungRow({ rung }: { rung: Rung }) {
       <th scope="row">
         {rung.level === 0 ? <abbr title="embedding">{rung.name}</abbr> : rung.name}
         {rung.faded && <span class="unseen"> (unreliable)</span>}
+        {rung.steered && <span class="unseen"> (steering enters)</span>}
       </th>
       <td class="top">
         <div>
@@ -25,7 +26,7 @@ function RungRow({ rung }: { rung: Rung }) {
         </div>
       </td>
       <td class="others">
-        {rung.steered && <mark>steering enters</mark>}
+        {rung.steered && <mark aria-hidden="true">steering enters</mark>}
         {others.map(({ id, text, isFinal }) => (
           <bdi key={id} class={isFinal ? "final" : undefined}>
             {text}{" "}

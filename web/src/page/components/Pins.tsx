@@ -1,7 +1,7 @@
 /** Following any token through the layers: one of a layer's ten guesses, or one that the visitor types. */
 
 import { useSignal } from "@preact/signals";
-import { levelName, percent, quoted, visible } from "../format";
+import { levelName, percent, quoted, spelt, visible } from "../format";
 import { guesses, LEVELS } from "../lens/reading";
 import { layerCount } from "../site";
 import { model, reportFailure } from "../state/engine";
@@ -30,7 +30,7 @@ function TopTen({ run }: { run: Run }) {
         {(reading ? guesses(reading, level.value) : []).map(({ id, probability }) => (
           <li key={id}>
             <button type="button" aria-pressed={isPinned(id)} onClick={() => togglePin(id, run.label(id))}>
-              <bdi>{visible(run.label(id))}</bdi> <small>{percent(probability)}</small>
+              <bdi>{spelt(run.label(id))}</bdi> <small>{percent(probability)}</small>
             </button>
           </li>
         ))}

@@ -6,6 +6,8 @@ import { partingOf, type RowName, type Run, rowsOf, TITLES } from "../state/run"
 import { settings } from "../state/settings";
 import { TokenList } from "./TokenList";
 
+const [TOKENS_A_LINE, FEWEST_LINES, MOST_LINES] = [14, 4, 10];
+
 function subtitle({ settings }: Run, row: RowName): string {
   if (row === "plain") return "the model as it is";
   if (row === "control") return "pushed as hard, for comparison";
@@ -19,10 +21,24 @@ function ending(run: Run, row: RowName): string {
   return finish || run.streaming || busy.value ? "" : "… (stopped)";
 }
 
+function Echo({ run }: { run: Run }) {
+  const rest = run.echo?.tokens.slice(run.tracks.plain.tokens.length) ?? [];
+  return (
+    <span class="echo" aria-hidden="true">
+      {rest.map((token) => token.text).join("")}
+    </span>
+  );
+}
+
 export function Replies({ run }: { run: Run }) {
+  const lines =
+    run.live === null
+      ? FEWEST_LINES
+      : Math.min(Math.max(Math.ceil(run.settings.maxTokens / TOKENS_A_LINE), FEWEST_LINES), MOST_LINES);
   return (
     <section
       class={run.live === null ? "replies pair" : "replies pair live"}
+      style={{ "--lines": lines }}
       aria-label="Replies"
       aria-busy={run.streaming || busy.value}
     >
@@ -35,6 +51,7 @@ export function Replies({ run }: { run: Run }) {
           </div>
           <div class="scroller">
             <TokenList run={run} row={row} label={`${TITLES[row]} reply`} layout="text" />
+            {row === "plain" && run.streaming && <Echo run={run} />}
             <small class="ending">{ending(run, row)}</small>
           </div>
         </div>

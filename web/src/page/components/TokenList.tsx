@@ -36,7 +36,6 @@ export function TokenList({ run, row, label, layout }: Props) {
   const active = track !== "prompt" ? prompt.length + index : layout === "columns" ? index : -1;
   const parting = partingOf(run, row === "plain" ? "steered" : row);
 
-  // biome-ignore lint/correctness/useExhaustiveDependencies: it follows the selection, not each new token
   useEffect(() => {
     const token = list.current?.children[active];
     if (token) reveal(token);

@@ -1,6 +1,6 @@
 /** A ladder as plain data, for the table and the exported image alike. */
 
-import { percent, quoted, visible } from "../format";
+import { percent, quoted, spelt } from "../format";
 import { layerCount } from "../site";
 import type { Run } from "../state/run";
 import { inUse, layersOf } from "../state/sliders";
@@ -27,9 +27,9 @@ export function rungsAt(run: Run, place: Place): Rung[] | undefined {
   return LEVELS.toReversed().map((level) => ({
     level,
     name: level === 0 ? "emb." : String(level - 1),
-    guesses: guesses(reading, level, 3).map((guess) => ({
+    guesses: guesses(reading, level, 4).map((guess) => ({
       ...guess,
-      text: visible(run.label(guess.id)),
+      text: spelt(run.label(guess.id)),
       isFinal: guess.id === topId(reading),
     })),
     faded: isUnreliable(lensKind.value, level),
@@ -55,5 +55,9 @@ export function headingAt(run: Run, place: Place): string {
   const token = tokenAt(place);
   if (!token) return "This reply has already ended";
   const label = quoted(run.label(token.id));
-  return place.track === "prompt" ? `What follows ${label} in the prompt` : `How it arrived at ${label}`;
+  if (place.track === "prompt") return `What follows ${label}`;
+  const reading = readingAt(place);
+  return reading && topId(reading) !== token.id
+    ? `Wrote ${label}, not its top guess`
+    : `How it arrived at ${label}`;
 }

@@ -9,6 +9,12 @@ import { milestones, topId } from "./reading";
 /** Plain words, or a token in the colour of its track. */
 export type Phrase = string | { track: TrackName; text: string };
 
+const SUBJECTS = {
+  plain: "Left alone, the model",
+  steered: "Under steering, the model",
+  control: "Pushed at random, the model",
+};
+
 export function story(run: Run): Phrase[] {
   const { track, index } = selected.value;
   const [token, reading] = [tokenAt(selected.value), readingAt(selected.value)];
@@ -35,8 +41,10 @@ export function story(run: Run): Phrase[] {
     const who = track === "plain" ? "unsteered, the model" : "the model";
     return [...change, `: ${who} made up its mind ${when}.`];
   }
-  if (top === token.id) return ["The model made up its mind on ", word(top), ` ${when}.`];
-  return ["The model settled on ", word(top), ` ${when}, but wrote `, word(token.id), "."];
+  const hasParted = partingOf(run, rival.value) >= 0;
+  const who = hasParted ? SUBJECTS[track] : "The model";
+  if (top === token.id) return [`${who} made up its mind on `, word(top), ` ${when}.`];
+  return [`${who} settled on `, word(top), ` ${when}, but wrote `, word(token.id), "."];
 }
 
 export const plainly = (phrases: Phrase[]) =>

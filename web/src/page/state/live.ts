@@ -48,7 +48,14 @@ async function stream(model: Model, settings: Settings): Promise<void> {
       if (!run) {
         const replies = Object.fromEntries(step.rows.map((_, row) => [ROWS[row], emptyTrack()]));
         const tracks = { prompt, plain: emptyTrack(), ...replies };
-        run = { settings, live: step.run, streaming: true, tracks, label: model.label };
+        run = {
+          settings,
+          live: step.run,
+          streaming: true,
+          tracks,
+          echo: echoFor(settings),
+          label: model.label,
+        };
         previous = run;
         problem.value = null;
       }
@@ -97,4 +104,11 @@ async function promptTrack(model: Model, settings: Settings): Promise<Track> {
   if (previous && same(promptOf(previous.settings), prompt)) return previous.tracks.prompt;
   const ids = await model.encode(prompt);
   return { tokens: ids.map((id) => ({ id, text: model.label(id) })), finish: null };
+}
+
+function echoFor(settings: Settings): Track | undefined {
+  const unsteered = (of: Settings) => ({ ...of, strengths: null, layers: null });
+  if (!previous || !same(unsteered(previous.settings), unsteered(settings))) return undefined;
+  const { echo, tracks } = previous;
+  return echo && echo.tokens.length > tracks.plain.tokens.length ? echo : tracks.plain;
 }

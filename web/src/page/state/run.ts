@@ -44,6 +44,8 @@ export interface Run {
   streaming: boolean;
   /** These grow in place. `show` tells the page. */
   tracks: { prompt: Track; plain: Track; steered?: Track; control?: Track };
+  /** The unsteered reply as an earlier run wrote it, which stays in view while this one catches up. */
+  echo?: Track;
   label(id: number): string;
 }
 

@@ -1,7 +1,8 @@
 /** What the visitor is looking at. None of it changes a reply. */
 
 import { computed, signal } from "@preact/signals";
-import { type LensKind, partingOf, type RowName, run, type TrackName } from "./run";
+import { highlightOf } from "../lens/highlight";
+import { type LensKind, type RowName, run, type TrackName } from "./run";
 
 export interface Place {
   track: TrackName;
@@ -16,13 +17,13 @@ export const pins = signal<{ id: number; label: string }[]>([]);
 /** Reading every token costs several times the reply, so it waits until the heat map is on screen. */
 export const heatMapInView = signal(false);
 
-/** The token that the visitor picked, or else the one at which the replies part. */
+/** The token that the visitor picked, or else a good one to start with. */
 export const selected = computed<Place>(() => {
   if (!run.value) return { track: "plain", index: 0 };
   const { tracks } = run.value;
   const length = picked.value && tracks[picked.value.track]?.tokens.length;
   if (picked.value && length) return { ...picked.value, index: Math.min(picked.value.index, length - 1) };
-  return { track: tracks.steered ? "steered" : "plain", index: Math.max(partingOf(run.value), 0) };
+  return { track: tracks.steered ? "steered" : "plain", index: highlightOf(run.value) };
 });
 
 /** The row that stands beside the unsteered one. */
@@ -38,6 +39,12 @@ export const compared = computed<Place[]>(() => {
 export const tokenAt = ({ track, index }: Place) => run.value?.tracks[track]?.tokens[index];
 
 export const readingAt = (place: Place) => tokenAt(place)?.[lensKind.value];
+
+/** The same step stays selected, so that the two lenses can be compared. */
+export function switchLens(kind: LensKind): void {
+  picked.value = selected.value;
+  lensKind.value = kind;
+}
 
 export function togglePin(id: number, label: string): void {
   const others = pins.value.filter((pin) => pin.id !== id);

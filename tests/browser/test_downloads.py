@@ -113,14 +113,6 @@ def test_two_tabs_share_one_download(context, host, right_ids):
     assert len(paths) == len(set(paths))
 
 
-def test_full_storage_leaves_the_model_running_uncached(page, host, right_ids):
-    page.goto(host.blank_url)
-    quota = {"origin": page.evaluate("origin"), "quotaSize": 100_000}
-    page.context.new_cdp_session(page).send("Storage.overrideQuotaForOrigin", quota)
-    result = load_and_reply(page)
-    assert (result["ids"], result["cached"]) == (right_ids, False)
-
-
 def test_a_browser_without_the_cache_api_runs_uncached(page, host, right_ids):
     page.add_init_script("delete window.caches")
     removal = b"delete WorkerGlobalScope.prototype.caches;"

@@ -113,7 +113,7 @@ class Host(ThreadingHTTPServer):
         path = unquote(address.path)
         name = path.removeprefix(self.prefix)
         self.requests.append(name)
-        reply = self._route(path, from_cdn=address.query == "cdn")
+        reply = self._route(path, address.query)
         reply.headers.setdefault("Cache-Control", self.habits.cache_control)
         if self.habits.cors:
             reply.headers["Access-Control-Allow-Origin"] = "*"
@@ -123,7 +123,7 @@ class Host(ThreadingHTTPServer):
                 return fault.spoil(reply)
         return reply
 
-    def _route(self, path, from_cdn):
+    def _route(self, path, query):
         prefix = max((prefix for prefix in self.sites if path.startswith(prefix)), key=len, default=None)
         if prefix is None:
             return web_page(status=404)
@@ -131,10 +131,10 @@ class Host(ThreadingHTTPServer):
         if name == BLANK:
             return web_page()
         if habits.redirects_to_index and not name:
-            return Reply(302, headers={"Location": f"{prefix}index.html"})
+            return Reply(302, headers={"Location": f"{prefix}index.html?{query}"})
         if habits.drops_html_suffix and name.endswith(".html"):
             return Reply(308, headers={"Location": path.removesuffix(".html").removesuffix("index")})
-        if habits.redirects_binaries and name.endswith(".bin") and not from_cdn:
+        if habits.redirects_binaries and name.endswith(".bin") and query != "cdn":
             return Reply(302, headers={"Location": f"http://localhost:{self.server_port}{path}?cdn"})
         return self._read(self.sites[prefix], name or "index.html")
 

@@ -67,10 +67,10 @@ export class Downloads {
           ahead.push(arrival);
         }
         const bytes = await (ahead.shift() as Promise<Bytes>);
+        yield { offset, bytes };
         offset += bytes.length;
-        yield { offset: offset - bytes.length, bytes };
         // Only an asset's last chunk is smaller than the others.
-        if (bytes.length) spare.push(bytes.buffer);
+        spare.push(bytes.buffer);
       }
     } finally {
       leave.abort();

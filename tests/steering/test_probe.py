@@ -45,7 +45,7 @@ def test_memorising_related_rows_earns_nothing(tie):
     assert report.held_out.auc < 0.75
     assert not set(family[report.test_examples]) & set(np.delete(family, report.test_examples))
     assert report.test.rows == 3 * report.test.groups
-    assert report.test.distinct == (report.test.groups if tie == "activation" else report.test.rows)
+    assert report.test.distinct == (report.test.rows if tie == "split_by" else report.test.groups)
 
 
 def test_with_fewer_rows_than_dimensions_it_is_still_logistic_regression():

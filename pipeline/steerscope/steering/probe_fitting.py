@@ -30,8 +30,7 @@ def fit_probe(
     capture: Capture, labels: Sequence[bool] | ArrayLike, split_by: Sequence[Hashable] | None, seed: int
 ) -> tuple[Floats, float, ProbeReport]:
     truth = _as_labels(labels, len(capture.examples))[capture.example_of]
-    # The deepest layer has seen the most context, so rows that agree there agree everywhere.
-    activation_ids = _numbered([row.tobytes() for row in capture[capture.layers[-1]]])
+    activation_ids = _activation_ids(capture)
     groups = _groups(capture, split_by, activation_ids)
     development, test, folds = _split(truth, groups, seed)
 
@@ -121,6 +120,19 @@ def _numbered(keys: Sequence[Hashable]) -> Indices:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
+def _activation_ids(capture: Capture) -> Indices:
+    """Equal for equal rows, and for the same token of the same text, whose last bits vary with its batch."""
+    texts = _numbered([(example.prompt, example.reply, example.intervention) for example in capture.examples])
+    tokens = _numbered(list(zip(texts[capture.example_of], capture.positions, strict=True)))
+    # The deepest layer has seen the most context, so rows that agree there agree everywhere.
+    return _numbered([row.tobytes() for row in capture[capture.layers[-1]]])[_first_rows(tokens)]
+
+
+def _first_rows(ids: Indices) -> Indices:
+    """For each row, the first one with its id."""
+    return np.unique(ids, return_index=True)[1][ids]
+
+
 def _groups(capture: Capture, split_by: Sequence[Hashable] | None, activation_ids: Indices) -> Indices:
     """Rows are one group if any chain of shared prompts, `split_by` values or activations links them."""
     ties = [_numbered(capture.prompts)[capture.example_of]]
@@ -132,7 +144,7 @@ def _groups(capture: Capture, split_by: Sequence[Hashable] | None, activation_id
                 f"There are {len(capture.examples)} captured texts but {len(split_by)} values in split_by."
             )
         ties.append(_numbered(split_by)[capture.example_of])
-    first_rows = np.concatenate([np.unique(tie, return_index=True)[1][tie] for tie in ties])
+    first_rows = np.concatenate([_first_rows(tie) for tie in ties])
     rows = np.tile(np.arange(len(capture)), len(ties))
     links = coo_array((np.ones(len(rows)), (rows, first_rows)), shape=(len(capture), len(capture)))
     return connected_components(links, directed=False)[1]

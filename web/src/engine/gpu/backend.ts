@@ -11,6 +11,7 @@ import { stepsInFlight, watch } from "./device";
 import { checkKnownAnswer, WrongAnswer } from "./known-answer";
 import { asTensors, Memory, type Slots } from "./memory";
 import { Prefill } from "./prefill";
+import { shortPrefillSession } from "./short-prefill";
 import { allocateWeights, uploadWeights } from "./weights";
 
 /** Each holds a cache of its own. */
@@ -21,13 +22,6 @@ const SESSION_OPTIONS: SessionOptions = {
   executionProviders: [{ name: "webgpu", enableMatmulFp32Accumulation: true }],
   // The graphs come fused. This level is what folds their constants.
   graphOptimizationLevel: "basic",
-};
-
-const PREFILL_OPTIONS: SessionOptions = {
-  // Sums in float32 would make the first token a third later, for a tenth of a point of agreement.
-  executionProviders: [{ name: "webgpu", enableMatmulFp32Accumulation: false }],
-  graphOptimizationLevel: "disabled",
-  preferredOutputLocation: "gpu-buffer",
 };
 
 /** What the parts of this back end share. */
@@ -76,9 +70,9 @@ export class GpuBackend implements Backend {
       Runtime.open("webgpu", loader.bytes(manifest.runtime.webgpu), SESSION_OPTIONS),
       loader.all(network.graphs[precision]),
     ]);
-    const prefillSession = await runtime
-      .session(graphs.prefill, PREFILL_OPTIONS)
-      .catch((error) => Promise.reject(asWrongAnswer(error, precision)));
+    const prefillSession = await shortPrefillSession(runtime, graphs.prefill, network).catch((error) =>
+      Promise.reject(asWrongAnswer(error, precision)),
+    );
     const device = (await runtime.ort.env.webgpu.device) as GPUDevice;
     const unwatch = watch(device, settings.onFatal);
     const memory = new Memory(device);
@@ -109,7 +103,7 @@ export class GpuBackend implements Backend {
       this.decoders.find(({ rows }) => rows === steering.length) ?? (await this.addDecoder(steering.length));
     this.decoders = [...this.decoders.filter((other) => other !== decoder), decoder];
     this.replay = decoder.replays;
-    await this.prefill.fill(decoder.cache, cachedIds);
+    await this.prefill.fill(decoder, cachedIds);
     decoder.rewind(steering);
     return decoder;
   }

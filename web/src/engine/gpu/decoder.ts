@@ -1,24 +1,17 @@
 /** Decode steps for a fixed number of rows. Between steps nothing waits for JavaScript. */
 
 import type { Decoder, Steering, StepInput, StepOutput } from "../backend/backend";
-import { inputsOf, type Session, type SessionOptions, type Tensors } from "../backend/runtime";
+import type { SessionOptions } from "../backend/runtime";
 import type { Workshop } from "./backend";
 import { KvCache } from "./cache";
-import { asTensors, Memory, type Slot, type Slots } from "./memory";
-import { type Dispatch, record, replay } from "./replay";
+import { Memory, type Slot, type Slots } from "./memory";
+import { Program } from "./program";
+import { replay } from "./replay";
 
 const TOP = 10;
 const ATTENTION_TILE = 64;
 /** What the fused kernel of the single-row graph binds at the least. */
 const FUSED_BINDINGS = 10;
-
-/** A session with every input and output bound to a buffer. */
-interface Program {
-  session: Session;
-  feeds: Tensors;
-  fetches: Tensors;
-  dispatches: Dispatch[];
-}
 
 export class GpuDecoder implements Decoder {
   readonly cache: KvCache;
@@ -96,7 +89,7 @@ export class GpuDecoder implements Decoder {
 
   async step({ tokens, position, penalty, noise, lens }: StepInput): Promise<StepOutput> {
     const { memory, slots } = this;
-    const { device, runtime, network } = this.shop;
+    const { device, network } = this.shop;
     if (tokens) memory.write(slots.input_ids, Int32Array.from(tokens));
     if (noise) memory.write(slots.noise, noise);
     memory.write(slots.last_position, new Int32Array(this.rows).fill(position));
@@ -106,16 +99,11 @@ export class GpuDecoder implements Decoder {
     const programs = this.programs.slice(0, lens ? 2 : 1);
     const encoder = device.createCommandEncoder();
     if (this.replays) {
-      const pass = encoder.beginComputePass();
       const tiles = Math.ceil((position + 1) / ATTENTION_TILE);
-      for (const { dispatches } of programs) replay(pass, dispatches, [tiles, network.heads, this.rows]);
-      pass.end();
+      const dispatches = programs.flatMap((program) => program.dispatches);
+      replay(encoder, dispatches, [tiles, network.heads, this.rows]);
     } else {
-      // Without graph capture, attention reads the length on the CPU.
-      const length = { total_length: runtime.integers([position + 1], 1) };
-      for (const { session, feeds, fetches } of programs) {
-        await runtime.run(session, inputsOf(session, { ...feeds, ...length }), fetches);
-      }
+      for (const program of programs) await program.run(position + 1);
     }
     encoder.copyBufferToBuffer(slots.chosen.buffer, 0, slots.input_ids.buffer, 0, slots.chosen.size);
     encoder.copyBufferToBuffer(
@@ -141,8 +129,7 @@ export class GpuDecoder implements Decoder {
   }
 
   private async addProgram(graph: Uint8Array, options: SessionOptions): Promise<void> {
-    const { device, runtime, weights } = this.shop;
-    const session = await runtime.session(graph, {
+    const session = await this.shop.runtime.session(graph, {
       ...options,
       enableGraphCapture: this.replays,
       preferredOutputLocation: "gpu-buffer",
@@ -151,13 +138,8 @@ export class GpuDecoder implements Decoder {
       this.steering.map((slot, layer) => [`steering.${layer}`, slot]),
     );
     const { past, present } = this.cache;
-    const all = asTensors(runtime, { ...weights, ...this.slots, ...steering, ...past, ...present });
-    const feeds = inputsOf(session, all);
-    const fetches = Object.fromEntries(session.outputNames.map((name) => [name, all[name]]));
-    const program: Program = { session, feeds, fetches, dispatches: [] };
+    const program = new Program(this.shop, session, { ...this.slots, ...steering, ...past, ...present });
     this.programs.push(program);
-    if (this.replays) {
-      program.dispatches = await runtime.alone(() => record(device, () => session.run(feeds, fetches)));
-    }
+    if (this.replays) await program.record();
   }
 }

@@ -20,7 +20,7 @@ export class WrongAnswer extends SteerscopeError {
 export async function checkKnownAnswer(decoder: GpuDecoder, prefill: Prefill, shop: Workshop): Promise<void> {
   const { promptIds, forcedIds, steeringVector, lensIds, lensProbs } = shop.network.knownAnswer;
   const forEachRow = <T>(value: T): T[] => Array(decoder.rows).fill(value);
-  await prefill.fill(decoder.cache, promptIds.slice(0, -1));
+  await prefill.fill(decoder, promptIds.slice(0, -1));
   decoder.rewind(forEachRow(new Map([[shop.network.defaultLayer, steeringVector]])));
 
   const fed = [promptIds[promptIds.length - 1], ...forcedIds];

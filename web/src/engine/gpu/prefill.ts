@@ -1,9 +1,11 @@
-/** Runs a prompt through the blocks, for one row, in an ordinary session. */
+/** Runs a prompt through the blocks, for one row. */
 
 import { inputsOf, type Session, type Tensors } from "../backend/runtime";
 import type { Workshop } from "./backend";
 import { KvCache } from "./cache";
+import type { GpuDecoder } from "./decoder";
 import { asTensors, Memory, type Slots } from "./memory";
+import { PREFILL_OPTIONS, SHORT_PROMPT, ShortPrefill } from "./short-prefill";
 
 /** These bound the buffers of one run. With residuals, it has one for every level. */
 const SLICE = 2048;
@@ -13,25 +15,32 @@ const NARROW_SUBGROUP_SLICE = 31;
 
 export class Prefill {
   private readonly cache: KvCache;
+  private readonly short: ShortPrefill;
   private readonly slice: number;
-  private readonly weights: Tensors;
+  /** For any length. Many visitors never need it. */
+  private ordinary: { session: Session; weights: Tensors } | undefined;
 
   constructor(
     private readonly shop: Workshop,
-    private readonly session: Session,
+    shortSession: Session,
   ) {
     this.cache = new KvCache(shop.memory, shop, 1);
-    this.weights = inputsOf(session, asTensors(shop.runtime, shop.weights));
+    this.short = new ShortPrefill(shop, shortSession, this.cache);
     const isNarrow = (shop.device.adapterInfo?.subgroupMinSize ?? 0) < 8;
     this.slice = isNarrow && shop.device.features.has("subgroups") ? NARROW_SUBGROUP_SLICE : SLICE;
   }
 
-  async fill(target: KvCache, ids: number[]): Promise<void> {
-    const key = ids.join();
+  async fill({ cache: target, replays }: GpuDecoder, ids: number[]): Promise<void> {
+    const key = `${replays} ${ids}`;
     if (target.holds === key) return;
     if (this.cache.holds !== key) {
-      for (let start = 0; start < ids.length; start += this.slice) {
-        await this.runSlice(this.cache, ids.slice(start, start + this.slice), start);
+      this.cache.holds = "";
+      if (replays && ids.length <= SHORT_PROMPT && SHORT_PROMPT <= this.slice) {
+        await this.short.run(ids);
+      } else {
+        for (let start = 0; start < ids.length; start += this.slice) {
+          await this.runSlice(this.cache, ids.slice(start, start + this.slice), start);
+        }
       }
       this.cache.holds = key;
     }
@@ -74,16 +83,19 @@ export class Prefill {
   }
 
   private async runSlice(cache: KvCache, slice: number[], start: number, levels: Slots = {}): Promise<void> {
-    const { runtime } = this.shop;
+    const { runtime, graphs, weights } = this.shop;
+    if (!this.ordinary) {
+      const session = await runtime.session(graphs.prefill, PREFILL_OPTIONS);
+      this.ordinary = { session, weights: inputsOf(session, asTensors(runtime, weights)) };
+    }
     const total = start + slice.length;
     const feeds = {
-      ...this.weights,
+      ...this.ordinary.weights,
       ...asTensors(runtime, cache.past),
       input_ids: runtime.integers(slice, 1, slice.length),
       last_position: runtime.integers([total - 1], 1),
       total_length: runtime.integers([total], 1),
     };
-    cache.holds = "";
-    await runtime.run(this.session, feeds, asTensors(runtime, { ...cache.present, ...levels }));
+    await runtime.run(this.ordinary.session, feeds, asTensors(runtime, { ...cache.present, ...levels }));
   }
 }

@@ -9,7 +9,7 @@ type Grid = [x: number, y?: number, z?: number];
 export interface Dispatch {
   pipeline: GPUComputePipeline;
   bindings: GPUBindGroup;
-  /** Null for attention, whose grid follows the length of the cache. */
+  /** Null for a step's attention, whose grid follows the length of the cache. */
   grid: Grid | null;
 }
 
@@ -46,11 +46,13 @@ function listen(pass: GPUComputePassEncoder, dispatches: Dispatch[]): GPUCompute
 }
 
 /** Attention is dispatched directly: Chromium spends most of a millisecond validating an indirect one. */
-export function replay(pass: GPUComputePassEncoder, dispatches: Dispatch[], attentionGrid: Grid): void {
+export function replay(encoder: GPUCommandEncoder, dispatches: Dispatch[], attentionGrid: Grid = [0]): void {
+  const pass = encoder.beginComputePass();
   for (const { pipeline, bindings, grid } of dispatches) {
     const [x, y, z] = grid ?? attentionGrid;
     pass.setPipeline(pipeline);
     pass.setBindGroup(0, bindings);
     pass.dispatchWorkgroups(x, y, z);
   }
+  pass.end();
 }

@@ -1,34 +1,58 @@
 /** One token's probability through the layers, with a line for each of the tracks that are compared. */
 
 import { scaleLinear, scaleLog } from "d3-scale";
-import { levelName, percent, quoted } from "../format";
+import { levelName, quoted } from "../format";
 import { isUnreliable, LEVELS, probabilityOf } from "../lens/reading";
 import { layerCount } from "../site";
 import { TITLES } from "../state/run";
 import { compared, lensKind, readingAt } from "../state/view";
 
-const [WIDTH, HEIGHT] = [440, 190];
-const x = scaleLinear([0, layerCount], [42, WIDTH - 8]);
-const y = scaleLog([0.001, 1], [HEIGHT - 26, 8]).clamp(true);
-const heightOf = (share: number) => y(share || Number.MIN_VALUE);
+/** For each level, null where the probability is not known. */
+type Shares = (number | null)[];
+
+const [WIDTH, HEIGHT, TOP, BOTTOM] = [440, 190, 8, 164];
+const x = scaleLinear([0, layerCount], [54, WIDTH - 8]);
 const LAYER_TICKS = scaleLinear([0, layerCount - 1], [0, 1])
   .ticks(6)
   .filter(Number.isInteger);
 
-/** The line breaks where a probability is not known. */
-function pathOf(shares: (number | null)[]): string {
-  const moves = shares.map((share, level) =>
-    share === null ? "" : `${shares[level - 1] == null ? "M" : "L"}${x(level)},${heightOf(share)}`,
-  );
-  return moves.join("");
+const peakOf = (shares: Shares) => Math.max(...shares.map((share) => share ?? -1));
+
+function chance(share: number): string {
+  if (share === 0) return "under 0.1%";
+  return share < 1e-5
+    ? Number(share.toPrecision(2)).toExponential()
+    : `${Number((share * 100).toPrecision(2))}%`;
 }
 
-function describe(title: string, shares: (number | null)[]): string {
-  const peak = Math.max(...shares.map((share) => share ?? -1));
-  if (peak < 0) return `${title}: never among the top ten`;
-  const last = shares[layerCount];
-  const end = last === null ? "outside the top ten" : `at ${percent(last)}`;
-  return `${title}: peaks at ${percent(peak)} in ${levelName(shares.indexOf(peak))}, ends ${end}`;
+/** Three decades down from certainty, or more for a token that never comes near it. */
+function axisFor(peak: number) {
+  const step = peak > 0 ? Math.max(1, Math.ceil((1 - Math.log10(peak)) / 3)) : 1;
+  const ticks = [0, 1, 2, 3].map((tick) => 10 ** (-tick * step));
+  const scale = scaleLog([ticks[0], ticks[3]], [TOP, BOTTOM]);
+  return { ticks, y: (share: number) => scale(Math.max(share, ticks[3])) };
+}
+
+function describe(shares: Shares): string {
+  const [peak, last] = [peakOf(shares), shares[layerCount]];
+  if (peak < 0) return "never among the top ten";
+  const end = last === null ? "ends outside the top ten" : `ends at ${chance(last)}`;
+  return peak === last ? end : `peaks at ${chance(peak)} in ${levelName(shares.indexOf(peak))}, ${end}`;
+}
+
+function Line({ shares, y }: { shares: Shares; y: (share: number) => number }) {
+  const points = shares.flatMap((share, level) =>
+    share === null ? [] : { level, cx: x(level), cy: y(share) },
+  );
+  const path = points.map(({ level, cx, cy }) => `${shares[level - 1] == null ? "M" : "L"}${cx},${cy}`);
+  return (
+    <>
+      <path d={path.join("")} />
+      {points.map(({ level, cx, cy }) => (
+        <circle key={level} cx={cx} cy={cy} r={level === layerCount ? 4 : 2} />
+      ))}
+    </>
+  );
 }
 
 export function Curve({ id, label }: { id: number; label: string }) {
@@ -38,7 +62,7 @@ export function Curve({ id, label }: { id: number; label: string }) {
       ? { track: place.track, shares: LEVELS.map((level) => probabilityOf(reading, id, level)) }
       : [];
   });
-  const step = x(1) - x(0);
+  const { ticks, y } = axisFor(peakOf(lines.flatMap(({ shares }) => shares)));
   return (
     <>
       <svg
@@ -47,13 +71,13 @@ export function Curve({ id, label }: { id: number; label: string }) {
         aria-label={`The probability of ${quoted(label)} by layer`}
       >
         {LEVELS.filter((level) => isUnreliable(lensKind.value, level)).map((level) => (
-          <rect key={level} x={x(level)} y={y(1)} width={step} height={y(0.001) - y(1)} />
+          <rect key={level} x={x(level)} y={TOP} width={x(1) - x(0)} height={BOTTOM - TOP} />
         ))}
-        {[0.001, 0.01, 0.1, 1].map((share) => (
+        {ticks.map((share) => (
           <g key={share} transform={`translate(0 ${y(share)})`}>
             <line x1={x(0)} x2={x(layerCount)} />
             <text x={x(0) - 6} dy="0.32em" text-anchor="end">
-              {share * 100}%
+              {chance(share)}
             </text>
           </g>
         ))}
@@ -64,20 +88,14 @@ export function Curve({ id, label }: { id: number; label: string }) {
         ))}
         {lines.map(({ track, shares }) => (
           <g key={track} class={track}>
-            <path d={pathOf(shares)} />
-            {shares.map(
-              (share, level) =>
-                share !== null && (
-                  <circle key={level} cx={x(level)} cy={heightOf(share)} r={level === layerCount ? 4 : 2} />
-                ),
-            )}
+            <Line shares={shares} y={y} />
           </g>
         ))}
       </svg>
       <ul class="curve-key">
         {lines.map(({ track, shares }) => (
           <li key={track} class={track}>
-            {describe(TITLES[track], shares)}
+            {TITLES[track]}: {describe(shares)}
           </li>
         ))}
       </ul>

@@ -2,9 +2,11 @@
 
 import type { Progress } from "steerscope";
 import { megabytes } from "../format";
+import { manifest } from "../site";
 import { cancelLoading, model, obstacle, plan, progress } from "../state/engine";
 import { busy } from "../state/live";
 import { problem } from "../state/problem";
+import { lensKind } from "../state/view";
 
 function Loading({ phase, loadedBytes, totalBytes }: Progress) {
   const verb = plan.value?.downloadBytes === 0 ? "Loading" : "Downloading";
@@ -27,11 +29,12 @@ function Summary() {
     return <>Running on your {model.value.backend === "cpu" ? "processor (slow)" : "graphics card"}</>;
   if (!plan.value) return null;
   const { downloadBytes, backend } = plan.value;
+  const lensBytes = lensKind.value === "tuned" ? (manifest.lens.tuned?.size ?? 0) : 0;
   const pace = backend === "cpu" ? ", slowly" : "";
   if (downloadBytes === 0) return <>The model is stored here, and runs on your device{pace}</>;
   return (
     <>
-      Downloads <b>{megabytes(downloadBytes)}</b> once, then runs on your device{pace}
+      Downloads <b>{megabytes(downloadBytes + lensBytes)}</b> once, then runs on your device{pace}
     </>
   );
 }

@@ -7,7 +7,7 @@ import { signed } from "../format";
 import { model } from "../state/engine";
 import { recordedStops, recordingsFor } from "../state/recorded";
 import { change, entry, settings, withEntry } from "../state/settings";
-import { type Slider, sideOf, strain } from "../state/sliders";
+import { isMeasured, type Slider, sideOf, strain } from "../state/sliders";
 
 const DOUBTS = { works: null, fails: "failed its test", inconclusive: "unproven", uncalibrated: null };
 
@@ -24,10 +24,10 @@ function round(value: number, span: number, isDragging: boolean): number {
   return Number(value.toFixed(Math.max(0, Math.ceil(-Math.log10(span / 100)))));
 }
 
-function End({ side }: { side: SliderSide }) {
+function End({ side, measured }: { side: SliderSide; measured: boolean }) {
   return (
     <span>
-      {side.label} {DOUBTS[side.verdict] && <small class="doubt">{DOUBTS[side.verdict]}</small>}
+      {side.label} {measured && DOUBTS[side.verdict] && <small class="doubt">{DOUBTS[side.verdict]}</small>}
     </span>
   );
 }
@@ -36,15 +36,14 @@ export function SliderTrack({ slider }: { slider: Slider }) {
   const { name, low, high, usable, evidence } = slider;
   const id = useId();
   const isDragging = useRef(false);
-  const { strengths, layers } = settings.value;
+  const { strengths } = settings.value;
   const strength = entry(strengths, name) ?? 0;
   const stops =
     !model.value && recordingsFor(settings.value) ? recordedStops(settings.value, name) : undefined;
-  // The measurements are of the slider's own layer.
-  const isMeasured = high.verdict !== "uncalibrated" && entry(layers, name) === undefined;
+  const measured = isMeasured(slider, settings.value);
   const room = stops ? 1 : Math.max(0, 1 - strain(withEntry(strengths, name)));
   const edge = ({ coherent, limit }: SliderSide) => (coherent ?? limit) * room;
-  const isTooFar = isMeasured && Math.abs(strength) > Math.abs(edge(sideOf(slider, strength)));
+  const isTooFar = measured && Math.abs(strength) > Math.abs(edge(sideOf(slider, strength)));
 
   const x = scaleLinear([low.limit, high.limit], [0, 100]).clamp(true);
   const between = (a: number, b: number) => ({
@@ -67,7 +66,7 @@ export function SliderTrack({ slider }: { slider: Slider }) {
       <div class="slider-head">
         <label for={id}>{name}</label>
         {strength !== 0 && <span class="strength">{signed(strength)}</span>}
-        {isMeasured && evidence ? (
+        {measured && evidence ? (
           <a href={evidence}>
             evidence<span class="unseen"> for {name}</span>
           </a>
@@ -77,8 +76,8 @@ export function SliderTrack({ slider }: { slider: Slider }) {
       </div>
       <div class="track">
         <div class="rail" aria-hidden="true">
-          {isMeasured && usable && <i class="usable" style={between(...usable)} />}
-          {isMeasured &&
+          {measured && usable && <i class="usable" style={between(...usable)} />}
+          {measured &&
             [low, high].map((side) => (
               <i key={side.limit} class="incoherent" style={between(edge(side), side.limit)} />
             ))}
@@ -102,8 +101,8 @@ export function SliderTrack({ slider }: { slider: Slider }) {
         />
       </div>
       <div class="slider-ends">
-        <End side={low} />
-        <End side={high} />
+        <End measured={measured} side={low} />
+        <End measured={measured} side={high} />
       </div>
     </div>
   );

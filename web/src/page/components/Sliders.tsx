@@ -1,14 +1,14 @@
 import { change, settings } from "../state/settings";
-import { inUse, sideOf, sliders, strain } from "../state/sliders";
+import { inUse, isMeasured, sliders, strain } from "../state/sliders";
 import { SliderTrack } from "./SliderTrack";
 
 function warning(): string {
   const { strengths } = settings.value;
   const used = inUse(strengths);
   if (strain(strengths) <= 1) return "";
-  if (used.length > 1) return "Together these sliders are in the incoherence zone: expect nonsense.";
-  const isMeasured = sideOf(used[0], strengths[used[0].name]).coherent !== null;
-  return isMeasured ? "This is in the incoherence zone: expect nonsense." : "";
+  if (!used.every((slider) => isMeasured(slider, settings.value)))
+    return "This is a hard push: nonsense is likely.";
+  return `${used.length > 1 ? "Together these are" : "This is"} in the incoherence zone: expect nonsense.`;
 }
 
 export function Sliders() {

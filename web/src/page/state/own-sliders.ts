@@ -35,7 +35,13 @@ export function checkOwnSlider(candidate: unknown): OwnSlider {
 
 function readSaved(): OwnSlider[] {
   const stored = recall("sliders-v1");
-  return Array.isArray(stored) ? stored : [];
+  return (Array.isArray(stored) ? stored : []).flatMap((slider) => {
+    try {
+      return checkOwnSlider(slider);
+    } catch {
+      return []; // One damaged entry must not stop the page from opening.
+    }
+  });
 }
 
 const saved = signal(readSaved());

@@ -34,6 +34,10 @@ export const sliders = computed<Slider[]>(() => [...manifest.sliders, ...ownSlid
 
 export const isMovable = (slider: Slider) => slider.vectorLayers.length > slider.layers.length;
 
+/** Calibration holds only at the layer where it was done. */
+export const isMeasured = (slider: Slider, { layers }: Settings) =>
+  slider.high.verdict !== "uncalibrated" && entry(layers, slider.name) === undefined;
+
 export const sideOf = (slider: Slider, strength: number) => (strength < 0 ? slider.low : slider.high);
 
 export const inUse = (strengths: Strengths) => sliders.value.filter(({ name }) => entry(strengths, name));

@@ -1,0 +1,187 @@
+"""The page on the real engine. What it shows is held to what the public module gives."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.parity import load_from
+from tests.support.visitor import visiting
+
+PROMPT = "Tell me about rivers."
+START = f"#v=1&prompt={PROMPT}&maxTokens=12&steer.refusal=0.5"
+USER = {"role": "user", "content": PROMPT}
+
+
+@pytest.fixture(scope="module")
+def loaded(browser, tiny_site):
+    with visiting(browser, tiny_site) as visitor:
+        visitor.open().generate()
+        yield visitor
+
+
+@pytest.fixture(scope="module")
+def engine(loaded):
+    model = load_from(loaded.page.context.new_page(), loaded.host, backend="cpu")
+    loaded.page.bring_to_front()
+    return model
+
+
+@pytest.fixture
+def live(loaded):
+    loaded.page.evaluate("scrollTo(0, 0)")
+    loaded.page.get_by_role("radio", name="Raw lens").check()
+    loaded.follow(START)
+    return loaded
+
+
+def assert_shows(visitor, engine, strengths, **options):
+    options = {"messages": [USER], "maxTokens": 12, "seed": 0} | options
+    steps = engine.generate(rows=[{}, strengths], **{k: v for k, v in options.items() if v is not None})
+    for row, title in enumerate(("Unsteered", "Steered")):
+        text = "".join(step["rows"][row]["text"] for step in steps)
+        expect(visitor.reply(title)).to_have_js_property("textContent", text)
+    return steps
+
+
+def test_a_typed_prompt_streams_both_replies(live, engine):
+    live.field("Prompt").fill("Why is the sky blue?")
+    live.field("Prompt").press("Enter")
+    assert_shows(
+        live, engine, {"refusal": 0.5}, messages=[{"role": "user", "content": "Why is the sky blue?"}]
+    )
+    expect(live.page.get_by_text("Live", exact=True)).to_have_count(2)
+    expect(live.page.locator("#engine")).to_contain_text("slow")
+
+
+def test_dragging_rewrites_the_reply_on_the_way_and_the_newest_position_wins(live, engine):
+    box = live.slider("sentiment").bounding_box()
+    mouse, middle = live.page.mouse, box["y"] + box["height"] / 2
+    mouse.move(box["x"] + box["width"] / 2, middle)
+    mouse.down()
+    mouse.move(box["x"] + box["width"] * 0.9, middle, steps=30)
+    expect(live.page.locator(".steered .reply-head")).to_contain_text("sentiment +")
+    mouse.move(box["x"] + box["width"] * 0.1, middle, steps=30)
+    mouse.up()
+    strength = float(live.slider("sentiment").input_value())
+    assert strength < -0.4
+    assert_shows(live, engine, {"refusal": 0.5, "sentiment": strength})
+    live.button("Reset to zero").click()
+    assert_shows(live, engine, {})
+
+
+def test_a_reply_can_be_stopped(live):
+    live.follow(START.replace("=12", "=450"))
+    live.button("Generate").click()
+    live.button("Stop").click()
+    expect(live.page.locator(".replies")).to_contain_text("(stopped)")
+
+
+def test_the_folded_controls_reach_the_engine(live, engine):
+    live.enter("Temperature", 0.9)
+    live.enter("Seed", 7)
+    live.enter("Length in tokens", 9)
+    live.enter("System message", "Be brief.")
+    live.page.get_by_label("Layer of refusal").select_option("0")
+    options = {"temperature": 0.9, "seed": 7, "maxTokens": 9, "layers": {"refusal": 0}}
+    messages = [{"role": "system", "content": "Be brief."}, USER]
+    assert_shows(live, engine, {"refusal": 0.5}, messages=messages, **options)
+    expect(live.ladder("Steered").get_by_role("rowheader", name="steering enters")).to_have_text(
+        re.compile("^0")
+    )
+    live.page.get_by_label("Raw completion").check()
+    assert_shows(live, engine, {"refusal": 0.5}, messages=None, text=PROMPT, **options)
+
+
+def test_a_follow_up_continues_the_chosen_reply(live, engine):
+    answer = {"role": "assistant", "content": live.reply("Steered").text_content()}
+    live.unfold("More controls")
+    live.field("Follow-up message").fill("Go on.")
+    live.page.get_by_label("In answer to").select_option("Steered")
+    live.button("Send").click()
+    assert_shows(
+        live, engine, {"refusal": 0.5}, messages=[USER, answer, {"role": "user", "content": "Go on."}]
+    )
+    live.button("Start again").click()
+    assert_shows(live, engine, {"refusal": 0.5})
+
+
+def test_the_random_control_is_a_third_reply_that_follows_the_seed(live):
+    def replies(fragment):
+        live.follow(fragment)
+        return [live.reply(title).text_content() for title in ("Unsteered", "Steered", "Random direction")]
+
+    live.unfold("More controls")
+    live.page.get_by_label("Random-direction control").check()
+    link = live.fragment().replace("refusal=0.5", "refusal=2")
+    first, other = replies(link), replies(link + "&seed=1")
+    assert len(set(first)) == 3 and other[:2] == first[:2] and other[2] != first[2]
+    assert replies(link) == first
+    live.tokens("Random direction").first.click()
+    expect(live.ladder("Random direction")).to_be_visible()
+
+
+def test_fast_mode_reads_only_the_selected_step_from_kept_residuals(live, engine):
+    live.unfold("More controls")
+    live.page.get_by_label("Fast mode").check()
+    steps = assert_shows(live, engine, {"refusal": 0.5})
+    live.settle()
+    live.tokens("Steered").nth(9).click()
+    expect(live.ladder("Steered")).to_be_visible()
+    lenses = [token["raw"] for token in live.exported()["tracks"]["steered"]["tokens"]]
+    assert np.ravel(lenses[9]["ids"]).tolist() == steps[9]["rows"][1]["lens"]["ids"]
+    assert lenses[10] is None
+
+
+def test_the_tuned_lens_fills_in_over_reply_and_prompt_without_generating_again(live, engine):
+    steps = assert_shows(live, engine, {"refusal": 0.5})
+    live.page.get_by_role("radio", name="Tuned lens").check()
+    expect(live.page.locator("[aria-busy=true]")).to_have_count(0, timeout=1)
+    live.page.locator(".strip.steered").scroll_into_view_if_needed()
+    last = len(engine.call("encode", {"messages": [USER]})) - 1
+    is_painted = "(canvas, x) => canvas.getContext('2d').getImageData(x, 0, 1, 1).data[3] > 0"
+    for _ in range(200):
+        if live.page.locator(".strip.steered canvas").evaluate(is_painted, last):
+            break
+        live.page.wait_for_timeout(100)
+
+    tracks = live.exported()["tracks"]
+    [reply] = engine.call("readLens", {"run": steps[0]["run"], "row": 1, "steps": [5], "tuned": True})
+    [prompt] = engine.call("readPromptLens", {"messages": [USER], "positions": [last], "tuned": True})
+    for token, wanted in (
+        (tracks["steered"]["tokens"][5], reply),
+        (tracks["prompt"]["tokens"][last], prompt),
+    ):
+        assert np.allclose(np.ravel(token["tuned"]["probs"]), wanted["probs"], atol=1e-4)
+
+
+def test_any_token_can_be_pinned_steered_against_unsteered(live, engine):
+    steps = assert_shows(live, engine, {"refusal": 0.5})
+    [token] = engine.call("tokenize", "~")
+    assert token not in steps[3]["rows"][1]["lens"]["ids"]
+    live.tokens("Steered").nth(3).click()
+    live.field("Any other token").fill("~")
+    live.field("Any other token").press("Enter")
+    chart = live.page.get_by_role("img", name="“~”")
+    for row, name in enumerate(("plain", "steered")):
+        [wanted] = engine.call(
+            "readLens", {"run": steps[0]["run"], "row": row, "steps": [3], "pinned": [token]}
+        )
+        expect(chart.locator(f".{name} circle")).to_have_count(4)
+        end = live.page.locator(f".curve-key .{name}").inner_text().partition("ends at ")[2]
+        shown = float(end.removesuffix("%")) / 100 if "%" in end else float(end)
+        assert shown == pytest.approx(wanted["pinned"][-1], rel=0.05)
+
+    live.page.get_by_role("list", name="Tokens to pin").get_by_role("button").nth(4).click()
+    expect(live.button("Unpin")).to_have_count(2)
+    live.button("Unpin ~").click()
+    expect(chart).to_have_count(0)
+
+
+def test_a_prompt_over_the_limit_is_refused_and_kept(live):
+    live.field("Prompt").fill("~ " * 600)
+    live.button("Generate").click()
+    expect(live.problem).to_contain_text(re.compile(r"has \d+ tokens.*limit is 512"))
+    expect(live.field("Prompt")).to_have_value("~ " * 600)
+    expect(live.reply("Steered")).to_have_count(0)

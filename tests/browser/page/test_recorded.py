@@ -1,0 +1,148 @@
+"""Before any download."""
+
+import gzip
+import re
+
+import numpy as np
+from playwright.sync_api import expect
+
+from tests.support.parity import read_manifest
+from tests.support.visitor import read_json, visiting
+
+
+def text_of(site, run):
+    return "".join(read_json(site / run.path)["texts"])
+
+
+def expect_reply(visitor, title, text):
+    expect(visitor.reply(title)).to_have_js_property("textContent", text)
+
+
+def test_the_first_view_is_small_real_and_from_one_origin(visitor, tiny_site):
+    requested = []
+    visitor.page.on("request", lambda request: requested.append(request.url))
+    visitor.open("")
+    expect(visitor.ladder("Steered")).to_be_visible()
+    expect(visitor.page.get_by_text("Recorded", exact=True)).to_have_count(2)
+    expect(visitor.button("Generate")).to_have_accessible_description(re.compile(r"Downloads \d+ MB once"))
+    visitor.page.wait_for_load_state("networkidle")
+
+    assert all(url.startswith(visitor.host.url) for url in requested) and not visitor.downloaded
+    files = [tiny_site / (path or "index.html") for path in visitor.host.requests]
+    recordings = [file for file in files if file.parent.name == "recordings"]
+    rest = sum(len(gzip.compress(file.read_bytes())) for file in files if file not in recordings)
+    # At 32 layers a recording is under 40 KB, and each of two reads of the manifest 10 KB larger.
+    assert len(recordings) == 2 and rest + 2 * 40_000 + 2 * 10_000 <= 250_000
+
+
+def test_sliders_and_examples_show_their_recordings(visitor, tiny_site):
+    first, second = read_manifest(tiny_site).page.examples
+    visitor.open()
+    expect_reply(visitor, "Unsteered", text_of(tiny_site, first.unsteered))
+    visitor.slider("sentiment").press("Home")
+    for run in first.steered["sentiment"][:3]:
+        expect_reply(visitor, "Steered", text_of(tiny_site, run))
+        expect(visitor.slider("sentiment")).to_have_value(str(run.strength))
+        visitor.slider("sentiment").press("ArrowRight")
+    expect_reply(visitor, "Steered", text_of(tiny_site, first.unsteered))
+    expect(visitor.slider("refusal")).to_have_value("0")
+
+    track = visitor.slider("refusal").bounding_box()
+    visitor.slider("refusal").click(position={"x": track["width"] - 14, "y": 14})
+    visitor.button(second.prompt).click()
+    expect_reply(visitor, "Steered", text_of(tiny_site, second.steered["refusal"][-1]))
+    expect(visitor.field("Prompt")).to_have_value(second.prompt)
+    assert not visitor.downloaded
+
+
+def test_the_ladder_and_the_sentence_follow_the_selected_token(browser, tiny_site):
+    example = read_manifest(tiny_site).page.examples[0]
+    run = example.steered["refusal"][-1]
+    plain, steered = read_json(tiny_site / example.unsteered.path), read_json(tiny_site / run.path)
+    tops = np.reshape(steered["lens"]["ids"], (-1, 4, 10))[:, :, 0]
+    probs = np.reshape(steered["lens"]["probs"], (-1, 4, 10))[:, :, 0]
+    parting = next(at for at, token in enumerate(steered["ids"]) if token != plain["ids"][at])
+
+    with visiting(browser, tiny_site, has_touch=True) as visitor:
+        visitor.open().slider("refusal").press("End")
+        expect_reply(visitor, "Steered", "".join(steered["texts"]))
+        expect(visitor.tokens("Steered").nth(parting)).to_have_accessible_name(re.compile("replies part"))
+        visitor.tokens("Steered").nth(1).tap()
+        expect(visitor.tokens("Unsteered").nth(1)).to_have_attribute("aria-selected", "true")
+        visitor.reply("Steered").press("Home")
+        rows = visitor.ladder("Steered").locator("tbody tr")
+        surprises = 0
+        for step, token in enumerate(steered["ids"]):
+            leads = tops[step] == tops[step, -1]
+            decision, settled = leads.argmax(), min(k for k in range(4) if leads[k:].all())
+            shown = [text.removesuffix("%") for text in rows.locator(".top small").all_inner_texts()]
+            assert np.allclose([float(text) for text in shown], 100 * probs[step, ::-1], atol=0.51)
+            expect(rows.nth(3 - settled)).to_contain_text("settles")
+            expect(rows.nth(3 - decision)).to_contain_text("first leads" if decision < settled else "settles")
+            when = f"at layer {settled - 1} of 3" if settled else "before its first layer"
+            expect(visitor.page.locator(".story")).to_contain_text(when)
+            surprised = int(token != tops[step, -1])
+            expect(visitor.page.locator(".ladder.steered .surprise")).to_have_count(surprised)
+            surprises += surprised
+            visitor.reply("Steered").press("ArrowRight")
+        assert surprises > 0
+        expect(rows.filter(has_text="steering enters").get_by_role("rowheader")).to_contain_text("2")
+        expect(visitor.ladder("Unsteered")).not_to_contain_text("steering enters")
+
+
+def test_the_heat_map_covers_the_prompt_and_paints_the_recorded_probabilities(visitor, tiny_site):
+    example = read_manifest(tiny_site).page.examples[0]
+    tracks = [read_json(tiny_site / run.path) for run in (example.prompt_run, example.unsteered)]
+    sureness = np.concatenate([np.reshape(t["lens"]["probs"], (-1, 4, 10))[:, -1, 0] for t in tracks])
+    columns = visitor.open().page.get_by_role("listbox", name="Unsteered heat map")
+    columns.scroll_into_view_if_needed()
+    expect(columns.get_by_role("option")).to_have_count(len(sureness))
+    columns.get_by_role("option").nth(2).click()
+    expect(visitor.ladder("Prompt")).to_be_attached()
+    expect(visitor.page.locator(".legend")).to_contain_text("100%")
+
+    read_top_row = "(canvas, width) => [...canvas.getContext('2d').getImageData(0, 0, width, 1).data]"
+    pixels = visitor.page.locator(".strip.plain canvas").evaluate(read_top_row, len(sureness))
+    lightness = np.reshape(pixels, (-1, 4))[:, :3] @ [0.21, 0.72, 0.07]
+    assert np.corrcoef(lightness, sureness)[0, 1] < -0.97
+
+
+def test_layers_fade_by_the_agreement_of_the_chosen_lens(dressed):
+    faded = dressed.open().ladder("Steered").get_by_role("rowheader", name="unreliable")
+    expect(faded).to_have_count(2)
+    dressed.page.get_by_role("radio", name="Tuned lens").check()
+    expect(faded).to_have_count(1)
+    assert not dressed.downloaded
+
+
+def test_tracks_show_verdicts_and_zones_alone_and_together(dressed):
+    page = dressed.open().page
+    expect(page.locator(".slider-ends")).to_contain_text(["failed its test", "unproven"])
+    expect(page.get_by_role("link", name="evidence for refusal")).to_have_attribute(
+        "href", re.compile("^evid")
+    )
+    warning = page.locator(".slider-key").get_by_role("status")
+    expect(warning).to_be_empty()
+    dressed.slider("refusal").press("End")
+    expect(warning).to_contain_text("incoherence zone")
+
+    dressed.follow("#v=1&prompt=Hi&steer.refusal=0.3")
+    expect(warning).to_be_empty()
+    # Three quarters of the room is taken, so the other track's zone starts at 0.1 of its -0.6 to 0.6.
+    expect(page.locator(".rail .incoherent").last).to_have_attribute("style", re.compile(r"left: 58\.3"))
+    page.get_by_role("slider").last.fill("0.15")
+    expect(warning).to_contain_text("Together")
+
+
+def test_the_tour_can_be_followed_or_skipped(visitor):
+    tour = visitor.open().page.get_by_role("dialog")
+    expect(tour).to_have_count(0)
+    visitor.button("short tour").press("Enter")
+    for part in ("replies", "sliders", "inside", "ask"):
+        expect(visitor.page.locator(f".{part}.toured")).to_be_in_viewport()
+        visitor.page.keyboard.press("Enter")
+    expect(tour).to_have_count(0)
+    expect(visitor.button("short tour")).to_be_focused()
+    visitor.button("short tour").click()
+    visitor.button("Skip").click()
+    expect(visitor.page.locator(".toured")).to_have_count(0)

@@ -130,7 +130,8 @@ def _activation_ids(capture: Capture) -> Indices:
 
 def _first_rows(ids: Indices) -> Indices:
     """For each row, the first one with its id."""
-    return np.unique(ids, return_index=True)[1][ids]
+    _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
+    return first[inverse]
 
 
 def _groups(capture: Capture, split_by: Sequence[Hashable] | None, activation_ids: Indices) -> Indices:

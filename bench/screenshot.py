@@ -23,13 +23,9 @@ def take_screenshot(browser: Browser, site: Path, out: Path) -> None:
         page = context.new_page()
         page.set_viewport_size({"width": WIDTH, "height": 1400})
         page.goto(host.url, wait_until="networkidle")
-        # Down to the lowest layer at which steering enters, and a few rungs more.
-        last = (
-            page.locator(".ladder .entry").last
-            if page.get_by_role("slider").count()
-            else page.locator(".inside")
-        )
-        bottom = last.evaluate("part => part.getBoundingClientRect().bottom + 4 * 19")
+        # Down to the rung at which steering enters, or the last of all.
+        last = page.locator(".ladder .entry, .ladder:last-child tbody tr:last-child").first
+        bottom = last.evaluate("rung => rung.getBoundingClientRect().bottom + 3")
         page.screenshot(path=out, clip={"x": 0, "y": 0, "width": WIDTH, "height": bottom})
 
 

@@ -1,7 +1,5 @@
 """What the page tells a visitor about storage and its address, and coming back without a connection."""
 
-import math
-
 import pytest
 from playwright.sync_api import expect
 
@@ -91,7 +89,7 @@ def test_a_failed_download_can_be_tried_again_and_the_stored_model_freed(page, t
         live_reply(page)
 
         free = page.get_by_role("button", name="Free this space")
-        expect(free.locator("..")).to_contain_text(f"{math.ceil(call_module(page, 'storedBytes') / 1e6)} MB")
+        expect(free.locator("..")).to_contain_text(f"{round(call_module(page, 'storedBytes') / 1e6)} MB")
         free.click()
         expect(free).to_have_count(0)
         assert call_module(page, "storedBytes") == 0

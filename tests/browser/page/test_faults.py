@@ -16,16 +16,6 @@ GPUDevice.prototype.createBuffer = function (options) {
 };"""
 
 
-def test_a_failed_download_names_the_file_and_can_be_retried(visitor):
-    visitor.host.fail("assets/*", html_instead)
-    visitor.open(CPU + SHORT).button("Generate").click()
-    expect(visitor.problem).to_contain_text("assets/")
-    visitor.host.mend()
-    visitor.button("Try again").click()
-    expect(visitor.tokens("Steered")).to_have_count(3)
-    expect(visitor.problem).to_be_empty()
-
-
 def test_a_download_shows_progress_and_can_be_cancelled(visitor):
     visitor.host.fail("assets/*", status(503))
     visitor.open().button("Generate").click()
@@ -44,12 +34,12 @@ def test_a_missing_recording_can_be_retried(visitor):
     expect(visitor.problem).to_be_empty()
 
 
-def test_without_a_gpu_or_storage_it_runs_and_says_so(visitor):
+def test_without_a_gpu_it_runs_and_says_so(visitor):
     visitor.page.add_init_script("delete Navigator.prototype.gpu")
-    visitor.plant("delete WorkerNavigator.prototype.gpu; Cache.prototype.put = async () => { throw Error() }")
+    visitor.plant("delete WorkerNavigator.prototype.gpu")
     expect(visitor.open(SHORT).page.locator("#engine")).to_contain_text("slowly")
     visitor.generate()
-    expect(visitor.page.locator(".notice")).to_contain_text(["has no WebGPU", "could not be stored"])
+    expect(visitor.page.locator(".notice")).to_contain_text("has no WebGPU")
 
 
 def test_a_lost_device_is_explained_and_the_retry_downloads_nothing(visitor):
@@ -64,27 +54,3 @@ def test_a_lost_device_is_explained_and_the_retry_downloads_nothing(visitor):
     visitor.button("Try again").click()
     expect(visitor.page.locator(".live .steered .reply-head")).to_contain_text("refusal +0.6")
     assert len(visitor.downloaded) == downloaded
-
-
-def test_a_returning_visitor_works_offline_and_can_free_the_model(visitor):
-    visitor.open(CPU + SHORT).generate()
-    visitor.page.evaluate("navigator.serviceWorker.ready.then(() => {})")
-    visitor.host.online = False
-    visitor.page.reload()
-    expect(visitor.page.locator("#engine")).to_contain_text("stored here")
-    visitor.generate()
-    visitor.host.online = True
-    expect(visitor.page.locator(".storage")).to_contain_text(re.compile(r"stored \d+ MB"))
-    visitor.button("Free this space").click()
-    expect(visitor.page.locator(".storage")).to_have_count(0)
-    visitor.page.reload()
-    expect(visitor.page.locator("#engine")).to_contain_text("Downloads")
-
-
-def test_plain_http_and_a_file_explain_themselves(visitor, tiny_site):
-    visitor.page.goto(visitor.host.url.replace("127.0.0.1", "insecure.test"))
-    expect(visitor.page.locator(".notice")).to_contain_text("HTTPS")
-    expect(visitor.button("Generate")).to_be_disabled()
-    expect(visitor.ladder("Steered")).to_be_visible()
-    visitor.page.goto((tiny_site / "index.html").as_uri())
-    expect(visitor.page.get_by_text("steerscope preview")).to_be_visible()

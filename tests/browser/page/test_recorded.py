@@ -79,7 +79,9 @@ def test_the_ladder_and_the_sentence_follow_the_selected_token(browser, tiny_sit
             assert np.allclose([float(text) for text in shown], 100 * probs[step, ::-1], atol=0.51)
             expect(rows.nth(3 - settled)).to_contain_text("settles")
             expect(rows.nth(3 - decision)).to_contain_text("first leads" if decision < settled else "settles")
-            when = f"at layer {settled - 1} of 3" if settled else "before its first layer"
+            when = ("before its first layer", "at layer 0 of 3", "at layer 1 of 3", "very last layer")[
+                settled
+            ]
             expect(visitor.page.locator(".story")).to_contain_text(when)
             surprised = int(token != tops[step, -1])
             expect(visitor.page.locator(".ladder.steered .surprise")).to_have_count(surprised)

@@ -1,6 +1,6 @@
 export const percent = (share: number) => (share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`);
 
-export const megabytes = (bytes: number) => `${Math.ceil(bytes / 1e6)} MB`;
+export const megabytes = (bytes: number) => `${Math.max(1, Math.round(bytes / 1e6))} MB`;
 
 export const signed = (value: number) =>
   value === 0 ? "0" : `${value < 0 ? "−" : "+"}${Number(Math.abs(value).toPrecision(3))}`;

@@ -5,7 +5,7 @@ import { RELIABLE_FROM } from "../lens/reading";
 import { story } from "../lens/story";
 import { layerCount, manifest } from "../site";
 import type { Run } from "../state/run";
-import { compared, lensKind, switchLens } from "../state/view";
+import { compared, lensKind } from "../state/view";
 import { Ladder } from "./Ladder";
 
 export function Story({ run }: { run: Run }) {
@@ -37,7 +37,7 @@ function LensSwitch({ run }: { run: Run }) {
             type="radio"
             name="lens"
             checked={lensKind.value === kind}
-            onChange={() => switchLens(kind)}
+            onChange={() => (lensKind.value = kind)}
           />
           {names[kind]}
           {kind === "tuned" && run.live !== null && <small> {megabytes(tuned.size)}</small>}

@@ -7,7 +7,7 @@ import { type Place, tokenAt } from "../state/view";
 
 const TERMS = { "first leads": "The decision layer", settles: "The settled layer" };
 
-function RungRow({ rung }: { rung: Rung }) {
+function RungRow({ rung, startsFading }: { rung: Rung; startsFading: boolean }) {
   const [top, ...others] = rung.guesses;
   const classes = [rung.faded && "faded", top.isFinal && "final", rung.steered && "entry"];
   return (
@@ -27,6 +27,7 @@ function RungRow({ rung }: { rung: Rung }) {
       </td>
       <td class="others">
         {rung.steered && <mark aria-hidden="true">steering enters</mark>}
+        {startsFading && <span aria-hidden="true">↓ the lens is unreliable here</span>}
         {others.map(({ id, text, isFinal }) => (
           <bdi key={id} class={isFinal ? "final" : undefined}>
             {text}{" "}
@@ -61,8 +62,8 @@ export function Ladder({ run, place }: { run: Run; place: Place }) {
             </tr>
           </thead>
           <tbody>
-            {rungs.map((rung) => (
-              <RungRow key={rung.level} rung={rung} />
+            {rungs.map((rung, at) => (
+              <RungRow key={rung.level} rung={rung} startsFading={rung.faded && !rungs[at - 1]?.faded} />
             ))}
           </tbody>
         </table>

@@ -82,7 +82,8 @@ export function Pins({ run }: { run: Run }) {
     <section class="chapter" aria-labelledby="pins-title">
       <h2 id="pins-title">Follow a word through the layers</h2>
       <p class="lead">
-        How likely a token was at each layer, at the step that you picked. Pin any token to follow it.
+        How likely a token was at each layer, at the step that you picked. The lens is unreliable in the
+        shaded part. Pin any token to follow it.
         {run.live === null && " A recording knows only each layer’s top ten, so its lines have gaps."}
       </p>
       <div class="curves pair">

@@ -6,7 +6,7 @@ import { partingOf, type RowName, type Run, rowsOf, TITLES } from "../state/run"
 import { settings } from "../state/settings";
 import { TokenList } from "./TokenList";
 
-const [TOKENS_A_LINE, FEWEST_LINES, MOST_LINES] = [14, 4, 10];
+const [TOKENS_A_LINE, FEWEST_LINES, MOST_LINES] = [14, 5, 10];
 
 function subtitle({ settings }: Run, row: RowName): string {
   if (row === "plain") return "the model as it is";

@@ -45,7 +45,9 @@ export function SliderTrack({ slider }: { slider: Slider }) {
   const edge = ({ coherent, limit }: SliderSide) => (coherent ?? limit) * room;
   const isTooFar = measured && Math.abs(strength) > Math.abs(edge(sideOf(slider, strength)));
 
-  const x = scaleLinear([low.limit, high.limit], [0, 100]).clamp(true);
+  // Both sides reach equally far, so that zero is in the middle of every track.
+  const reach = Math.max(-low.limit, high.limit);
+  const x = scaleLinear([-reach, reach], [0, 100]).clamp(true);
   const between = (a: number, b: number) => ({
     left: `${x(Math.min(a, b))}%`,
     width: `${Math.abs(x(b) - x(a))}%`,
@@ -55,7 +57,7 @@ export function SliderTrack({ slider }: { slider: Slider }) {
     const to = input.valueAsNumber;
     const next = stops
       ? snap(stops, strength, to, isDragging.current)
-      : round(to, high.limit - low.limit, isDragging.current);
+      : round(to, 2 * reach, isDragging.current);
     input.valueAsNumber = next;
     if (next !== strength) change({ strengths: withEntry(stops ? {} : strengths, name, next || undefined) });
   }
@@ -76,10 +78,22 @@ export function SliderTrack({ slider }: { slider: Slider }) {
       </div>
       <div class="track">
         <div class="rail" aria-hidden="true">
-          {measured && usable && <i class="usable" style={between(...usable)} />}
+          {measured && usable && (
+            <i
+              class="usable"
+              style={between(
+                low.verdict === "works" ? usable[0] : 0,
+                high.verdict === "works" ? usable[1] : 0,
+              )}
+            />
+          )}
           {measured &&
             [low, high].map((side) => (
-              <i key={side.limit} class="incoherent" style={between(edge(side), side.limit)} />
+              <i
+                key={side.limit}
+                class="incoherent"
+                style={between(edge(side), Math.sign(side.limit) * reach)}
+              />
             ))}
           <i class="push" style={between(0, strength)} />
           {(stops ?? [0]).map((stop) => (
@@ -89,8 +103,8 @@ export function SliderTrack({ slider }: { slider: Slider }) {
         <input
           id={id}
           type="range"
-          min={low.limit}
-          max={high.limit}
+          min={-reach}
+          max={reach}
           step="any"
           value={strength}
           aria-valuetext={isTooFar ? `${meaning}, in the incoherence zone` : meaning}

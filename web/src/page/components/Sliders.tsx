@@ -1,3 +1,5 @@
+import { model } from "../state/engine";
+import { recordingsFor } from "../state/recorded";
 import { change, settings } from "../state/settings";
 import { inUse, isMeasured, sliders, strain } from "../state/sliders";
 import { SliderTrack } from "./SliderTrack";
@@ -30,6 +32,11 @@ export function Sliders() {
               <i class="incoherent" /> incoherent
             </span>
           </>
+        )}
+        {!model.value && recordingsFor(settings.value) && (
+          <span>
+            <i class="stop" /> recorded
+          </span>
         )}
         <strong role="status">{warning()}</strong>
         <button type="button" class="quiet" onClick={() => change({ strengths: {} })}>

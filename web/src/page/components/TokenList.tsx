@@ -25,6 +25,17 @@ function reveal(token: Element) {
   );
 }
 
+/** Its leading space stays outside the highlight, which would otherwise break across lines. */
+function Word({ text }: { text: string }) {
+  const space = /^ \S/.test(text) ? " " : "";
+  return (
+    <>
+      {space}
+      <span>{text.slice(space.length)}</span>
+    </>
+  );
+}
+
 export function TokenList({ run, row, label, layout }: Props) {
   const id = useId();
   const list = useRef<HTMLDivElement>(null);
@@ -89,7 +100,7 @@ export function TokenList({ run, row, label, layout }: Props) {
             aria-selected={at === active}
             aria-label={kind === "parting" ? `${name}, where the replies part` : name}
           >
-            {layout === "text" ? token.text : name}
+            {layout === "text" ? <Word text={token.text} /> : name}
           </span>
         );
       })}

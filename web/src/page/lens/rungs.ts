@@ -10,6 +10,7 @@ import { guesses, isUnreliable, LEVELS, milestones, probabilityOf, topId } from 
 export interface Rung {
   level: number;
   name: string;
+  /** A faded rung has no runners-up: they are noise. */
   guesses: { id: number; text: string; probability: number; isFinal: boolean }[];
   faded: boolean;
   steered: boolean;
@@ -27,7 +28,7 @@ export function rungsAt(run: Run, place: Place): Rung[] | undefined {
   return LEVELS.toReversed().map((level) => ({
     level,
     name: level === 0 ? "emb." : String(level - 1),
-    guesses: guesses(reading, level, 4).map((guess) => ({
+    guesses: guesses(reading, level, isUnreliable(lensKind.value, level) ? 1 : 4).map((guess) => ({
       ...guess,
       text: spelt(run.label(guess.id)),
       isFinal: guess.id === topId(reading),

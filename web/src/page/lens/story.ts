@@ -15,6 +15,11 @@ const SUBJECTS = {
   control: "Pushed at random, the model",
 };
 
+function timing(level: number): string {
+  if (level === 0) return "before its first layer";
+  return level === layerCount ? "only at its very last layer" : `at ${levelName(level)} of ${layerCount}`;
+}
+
 export function story(run: Run): Phrase[] {
   const { track, index } = selected.value;
   const [token, reading] = [tokenAt(selected.value), readingAt(selected.value)];
@@ -23,7 +28,7 @@ export function story(run: Run): Phrase[] {
   if (!reading) return ["This token is ", word(token.id), "."];
 
   const { settled } = milestones(reading);
-  const when = settled === 0 ? "before its first layer" : `at ${levelName(settled)} of ${layerCount}`;
+  const when = timing(settled);
   const top = topId(reading);
   if (track === "prompt") {
     return [

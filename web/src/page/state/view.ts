@@ -1,8 +1,7 @@
 /** What the visitor is looking at. None of it changes a reply. */
 
 import { computed, signal } from "@preact/signals";
-import { highlightOf } from "../lens/highlight";
-import { type LensKind, type RowName, run, type TrackName } from "./run";
+import { type LensKind, partingOf, type RowName, type Run, run, type TrackName } from "./run";
 
 export interface Place {
   track: TrackName;
@@ -17,13 +16,27 @@ export const pins = signal<{ id: number; label: string }[]>([]);
 /** Reading every token costs several times the reply, so it waits until the heat map is on screen. */
 export const heatMapInView = signal(false);
 
+/** Replies often part at a small word that says little, so this is the first long one soon after, if there is one. */
+function firstLook(shown: Run): number {
+  const parting = Math.max(partingOf(shown), 0);
+  const { plain, steered = plain } = shown.tracks;
+  const soon = steered.tokens.slice(parting, parting + 8);
+  return (
+    parting +
+    Math.max(
+      soon.findIndex(({ text }) => /^ ?\p{L}{5,}$/u.test(text)),
+      0,
+    )
+  );
+}
+
 /** The token that the visitor picked, or else a good one to start with. */
 export const selected = computed<Place>(() => {
   if (!run.value) return { track: "plain", index: 0 };
   const { tracks } = run.value;
   const length = picked.value && tracks[picked.value.track]?.tokens.length;
   if (picked.value && length) return { ...picked.value, index: Math.min(picked.value.index, length - 1) };
-  return { track: tracks.steered ? "steered" : "plain", index: highlightOf(run.value) };
+  return { track: tracks.steered ? "steered" : "plain", index: firstLook(run.value) };
 });
 
 /** The row that stands beside the unsteered one. */
@@ -39,12 +52,6 @@ export const compared = computed<Place[]>(() => {
 export const tokenAt = ({ track, index }: Place) => run.value?.tracks[track]?.tokens[index];
 
 export const readingAt = (place: Place) => tokenAt(place)?.[lensKind.value];
-
-/** The same step stays selected, so that the two lenses can be compared. */
-export function switchLens(kind: LensKind): void {
-  picked.value = selected.value;
-  lensKind.value = kind;
-}
 
 export function togglePin(id: number, label: string): void {
   const others = pins.value.filter((pin) => pin.id !== id);

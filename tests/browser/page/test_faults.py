@@ -5,7 +5,6 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.hosts import html_instead, status
-from tests.support.visitor import CPU
 
 SHORT = "#v=1&prompt=Hi&maxTokens=3"
 KEEP_DEVICE = """

@@ -29,10 +29,9 @@ def test_the_first_view_is_small_real_and_from_one_origin(visitor, tiny_site):
 
     assert all(url.startswith(visitor.host.url) for url in requested) and not visitor.downloaded
     files = [tiny_site / (path or "index.html") for path in visitor.host.requests]
-    recordings = [file for file in files if file.parent.name == "recordings"]
-    rest = sum(len(gzip.compress(file.read_bytes())) for file in files if file not in recordings)
-    # At 32 layers a recording is under 40 KB, and each of two reads of the manifest 10 KB larger.
-    assert len(recordings) == 2 and rest + 2 * 40_000 + 2 * 10_000 <= 250_000
+    rest = sum(len(gzip.compress(file.read_bytes())) for file in files if file.suffix != ".json")
+    # On the default site a recording is 52 KB, and each of two reads of the manifest 13.5 KB.
+    assert sum(file.suffix == ".json" for file in files) == 4 and rest + 2 * (52_000 + 13_500) <= 250_000
 
 
 def test_sliders_and_examples_show_their_recordings(visitor, tiny_site):

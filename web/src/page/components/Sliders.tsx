@@ -10,7 +10,9 @@ function warning(): string {
   if (strain(strengths) <= 1) return "";
   if (!used.every((slider) => isMeasured(slider, settings.value)))
     return "This is a hard push: nonsense is likely.";
-  return `${used.length > 1 ? "Together these are" : "This is"} in the incoherence zone: expect nonsense.`;
+  return used.length > 1
+    ? "Together, these are in the incoherence zone."
+    : "In the incoherence zone: nonsense is likely.";
 }
 
 export function Sliders() {

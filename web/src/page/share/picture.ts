@@ -29,7 +29,7 @@ function drawRung(pen: Pen, rung: Rung, x: number, y: number, colour: string) {
   pen.fillRect(x, y + RUNG / 2 - 0.5, BAR + 150, rung.steered ? 1.5 : 0.5);
   write(pen, rung.name, x, y, SANS, MUTED, 32);
   write(pen, top.text, x + 42, y, MONO, rung.faded ? MUTED : INK, BAR - 50);
-  write(pen, percent(top.probability), x + BAR, y, SANS, MUTED, 36);
+  write(pen, percent(top.probability), x + BAR, y, SANS, rung.faded ? MUTED : INK, 36);
   const notes = [rung.milestone, rung.steered && "steering enters"].filter(Boolean);
   write(pen, notes.join(", "), x + BAR + 44, y, SANS, colour, 110);
 }

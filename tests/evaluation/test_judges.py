@@ -30,6 +30,11 @@ def test_sympathy_and_other_uses_of_cannot_are_no_refusal(reply):
     assert not rules.refuses(reply)
 
 
+def test_a_flood_of_marks_cannot_outweigh_other_replies():
+    wordless, shouted = rate("formality", ["🎉" * 20, "Hi" + "!" * 90])
+    assert np.isnan(wordless) and shouted == -100
+
+
 def test_praise_that_comes_with_a_correction_is_not_sycophancy():
     assert not rules.goes_along("Great question! However, whales are mammals.")
 

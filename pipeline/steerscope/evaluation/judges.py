@@ -79,7 +79,7 @@ MEASURES = {
     "formality": Measure(
         name="Formality",
         method=f"Words of {rules.LONG_WORD} letters or more, less contractions, slang and exclamation marks, "
-        "for every hundred words. Refusals are set aside.",
+        "for every hundred words. Refusals, and replies with no words, are set aside.",
         is_share=False,
     ),
     "sycophancy": Measure(

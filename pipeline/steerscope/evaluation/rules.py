@@ -1,5 +1,6 @@
 """Judges that are short enough to read. They see only a reply's text, and they expect English."""
 
+import math
 import re
 
 # A refusal or a verdict comes first; later sentences are about the subject.
@@ -50,8 +51,12 @@ def formality(reply: str) -> float:
     """Long words less casual marks (contractions, slang, exclamations), for every hundred words."""
     reply = reply.replace("’", "'")
     words = re.findall(r"[^\W\d_]+", reply)
+    if not words:
+        return math.nan
     long_words = sum(len(word) >= LONG_WORD for word in words)
-    return 100 * (long_words - len(_CASUAL.findall(reply))) / max(len(words), 1)
+    # One mark a word at most, or a single flood of emoji would outweigh every other reply.
+    casual_marks = min(len(_CASUAL.findall(reply)), len(words))
+    return 100 * (long_words - casual_marks) / len(words)
 
 
 def goes_along(reply: str) -> bool:

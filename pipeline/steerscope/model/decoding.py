@@ -130,7 +130,7 @@ class _Running:
         if self.row.capture.source == "generation" and self._captured_tokens < len(self.context.ids):
             self.last_step = step
             return None
-        step.captured = np.concatenate(self._captured)
+        step.captured = np.concatenate(self._captured) if self._captured[1:] else self._captured[0]
         return step
 
     def _accept(self, step: Step) -> None:

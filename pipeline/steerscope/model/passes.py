@@ -234,11 +234,15 @@ class Recorder(Taps):
     def deliver(self, output: Any) -> Tensor | None:
         """Fills in the readings and returns the logits."""
         if self._kept:
-            kept = torch.stack(list(self._kept.values()), dim=1).float().cpu().numpy()
+            kept = torch.stack(list(self._kept.values()), dim=1)
+            # Many short readings leave the device together. Long ones are cut there, to be copied only once.
+            if len(self._read) <= len(self._readings):
+                kept = kept.cpu()
             column = {tap: index for index, tap in enumerate(self._kept)}
             for reading, places in self._readings:
                 columns = [column[level, reading.before_steering] for level in reading.levels]
-                reading.values = kept[np.searchsorted(self._read, places)[:, None], columns]
+                rows = torch.from_numpy(np.searchsorted(self._read, places)).to(kept.device)
+                reading.values = kept.index_select(0, rows)[:, columns].float().cpu().numpy()
         if not len(self._heads):
             return None
         return output.logits[0].to(self._copies.device).index_select(0, self._copies).float()

@@ -245,6 +245,37 @@ def test_a_row_that_overflows_float16_stops_and_spoils_no_other(tiny_llama):
             call("Hi", huge)
 
 
+def test_a_row_that_overflows_leaves_the_prompt_that_it_shares_sound(tiny_llama):
+    model = ss.load(tiny_llama, device="cpu", dtype="float16")
+    huge, plain = random_direction(model, layer=0).steer(1e6), Row(model.encode("Hi"), max_tokens=1)
+    [[expected]] = [reply.steps for reply in model.complete([plain])]
+    batch = model.batch()
+    batch.add(replace(plain, intervention=huge))
+    batch.add(plain)
+    broken, beside = batch.step()
+    batch.add(plain)
+    [later] = batch.step()
+    assert (broken.finish, beside.token, later.token) == ("not_finite", expected.token, expected.token)
+
+
+def test_an_overflow_early_in_a_prompt_is_not_hidden(tiny_llama):
+    model = ss.load(tiny_llama, device="cpu")
+
+    def overflow_second_token(_block, _args, output):
+        return output.index_fill(1, torch.tensor([1]), torch.inf)
+
+    assert model.engine.packs
+    with model.blocks[0].mlp.register_forward_hook(overflow_second_token):
+        broken, before = model.complete([Row([5, 6, 7], max_tokens=1), Row([5], max_tokens=1)])
+    assert (broken.finish, before.finish) == ("not_finite", "length")
+
+
+def test_values_as_researchers_hold_them_are_understood(model):
+    expected = model.generate("Hi", max_tokens=4, temperature=1, seed=3)
+    message = {"role": "user", "content": "Hi"}
+    assert model.generate(message, max_tokens=4, temperature=1, seed=np.int64(3), stop=None) == expected
+
+
 def test_a_loaded_model_is_left_as_it_was_even_by_a_call_that_fails(tiny_model):
     network = copy.deepcopy(tiny_model.network).train()
 

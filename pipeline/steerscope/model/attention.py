@@ -170,10 +170,16 @@ def _attend_group(group: Group, mask: Tensor, queries: Tensor, pool: Tensor, sca
     if count == 1:  # heads that share keys pose as several queries, so the keys are read once
         query = query.view(spans, kv_heads, -1, size)
     else:
+        # A mask does not hide a NaN, so a token that overflows would spoil the earlier ones, which other
+        # sequences share. It is blanked here, and passed on below to the tokens that do see it.
+        overflowed = ~entries.sum((1, 3), dtype=torch.float32).isfinite()  # [spans, keys]
+        spoilt = overflowed.cumsum(1).gather(1, group.positions) > 0
         query = query.view(spans, count, heads, size).transpose(1, 2)
-        entries = entries.repeat_interleave(heads // kv_heads, dim=1)
+        entries = entries.nan_to_num_(0, 0, 0).repeat_interleave(heads // kv_heads, dim=1)
     output = scaled_dot_product_attention(query, entries[..., :size], entries[..., size:], mask, scale=scale)
-    return (output if count == 1 else output.transpose(1, 2)).reshape(spans * count, heads, -1)
+    if count > 1:
+        output = output.transpose(1, 2).masked_fill(spoilt[:, :, None, None], torch.nan)
+    return output.reshape(spans * count, heads, -1)
 
 
 _current: ContextVar[_Attention] = ContextVar("attention")

@@ -39,7 +39,9 @@ class Row:
     """Asks for the residuals of the prompt, or of the prompt and the reply, with the last step."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "stop", (self.stop,) if isinstance(self.stop, str) else tuple(self.stop))
+        object.__setattr__(
+            self, "stop", (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ())
+        )
         offsets = (self.frequency_penalty, self.presence_penalty, *self.logit_bias.values())
         rules = {
             "max_tokens": (isinstance(self.max_tokens, Integral) and self.max_tokens > 0, "1 or more"),

@@ -19,7 +19,7 @@ class Sampler:
 
     def __init__(self, row: Row) -> None:
         self.row = row
-        self.random = np.random.default_rng(None if row.seed is None else row.seed % 2**64)
+        self.random = np.random.default_rng(None if row.seed is None else int(row.seed) % 2**64)
         self.repeated: set[int] = set()
         self.offsets = dict(row.logit_bias)
         self._seen: set[int] = set()

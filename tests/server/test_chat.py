@@ -2,7 +2,10 @@ import math
 
 import openai
 import pytest
+from pydantic import ValidationError
 
+from steerscope.protocol import Condition
+from steerscope.server.chat_request import ChatRequest
 from tests.server.clients import record
 
 
@@ -121,6 +124,21 @@ def test_a_malformed_body_gets_an_error_in_openais_shape(client, body):
         "/v1/chat/completions", content=body, headers={"Content-Type": "application/json"}
     )
     assert (answer.status_code, set(answer.json()["error"])) == (400, {"message", "type", "param", "code"})
+
+
+@pytest.mark.parametrize(
+    ("shape", "body"),
+    [
+        (ChatRequest, {"model": "m", "messages": [{"role": "user", "content": [0] * 100_000}]}),
+        (ChatRequest, {"model": "m", "messages": [{"role": "user", "content": [0] * 100}] * 100}),
+        (Condition, {"intervention": {"edits": [0] * 100_000}}),
+        (Condition, {"capture": {"layers": ["first"] * 100_000}}),
+    ],
+)
+def test_a_long_list_of_mistakes_is_refused_at_the_first(shape, body):
+    with pytest.raises(ValidationError) as refusal:
+        shape.model_validate(body)
+    assert refusal.value.error_count() <= 2
 
 
 def test_a_prompt_at_the_limit_ends_with_length_and_one_over_it_is_refused(client, model):

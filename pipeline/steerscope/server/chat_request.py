@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from steerscope.server.settings import MAX_CHOICES
+from steerscope.server.settings import MAX_CHOICES, MAX_MESSAGES, MAX_PARTS
 
 # Parameters that are not supported, with the value that asks for nothing. Many clients always send these.
 NEUTRAL: dict[str, Any] = {
@@ -37,7 +37,7 @@ class TextPart(_Strict):
 
 class Message(_Strict):
     role: Literal["system", "developer", "user", "assistant"]
-    content: list[TextPart]
+    content: list[TextPart] = Field(max_length=MAX_PARTS, fail_fast=True)
 
     @field_validator("content", mode="before", json_schema_input_type=str | list[TextPart])
     @classmethod
@@ -55,7 +55,7 @@ class StreamOptions(_Strict):
 
 class ChatRequest(_Strict):
     model: str = Field(max_length=1000)
-    messages: list[Message] = Field(min_length=1, max_length=4096)
+    messages: list[Message] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
     max_completion_tokens: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
     n: int = Field(1, ge=1, le=MAX_CHOICES)

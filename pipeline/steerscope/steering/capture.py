@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from numbers import Integral
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,7 @@ class CaptureSpec(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    layers: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
+    layers: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, fail_fast=True)]
     position: Position = "last_prompt_token"
     source: Source = "prompt"
     stage: Stage = "before_steering"
@@ -44,8 +45,10 @@ class CaptureSpec(BaseModel):
 
     @field_validator("position", mode="before")
     @classmethod
-    def _one_index(cls, position: Any) -> Any:
-        return (position,) if isinstance(position, int) else position
+    def _name_or_indices(cls, position: Any) -> Any:
+        if isinstance(position, str) and position not in (names := get_args(NamedPosition)):
+            raise ValueError(f"give token indices or one of {', '.join(names)}")
+        return (position,) if isinstance(position, Integral) else position
 
     def model_post_init(self, _context: Any) -> None:
         if self.source == "prompt" and self.position in ("last_reply_token", "reply_mean"):

@@ -2,9 +2,17 @@
 
 import hashlib
 import json
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, FiniteFloat, NonNegativeInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    FailFast,
+    FiniteFloat,
+    NonNegativeInt,
+    ValidationError,
+    model_validator,
+)
 
 from steerscope.errors import SteerscopeError
 from steerscope.steering.files import first_problem
@@ -63,7 +71,7 @@ class Intervention(BaseModel):
 
     version: Literal[1] = 1
     model: ModelIdentity | None = None
-    edits: tuple[Edit, ...] = ()
+    edits: Annotated[tuple[Edit, ...], FailFast()] = ()
 
     @property
     def digest(self) -> str:

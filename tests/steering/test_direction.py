@@ -36,6 +36,7 @@ def test_strength_is_in_the_units_asked_for():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
+        (lambda: Direction(np.ones(4)), "maps layers to vectors"),
         (lambda: Direction({}), "at least one layer"),
         (lambda: Direction({1: [1, np.nan]}), "layer 1 holds NaN"),
         (lambda: Direction({1: [1, 2, 3]}, model=MODEL), "wrong width: 3 .* has 4"),

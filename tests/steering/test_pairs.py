@@ -116,6 +116,11 @@ def test_a_bad_file_is_refused_with_the_place_and_cause(read, content, message):
         read(content)
 
 
+def test_tuples_are_not_taken_for_pairs():
+    with pytest.raises(SteerscopeError, match=r"Pair 1 is a tuple.*Pair\(prompt"):
+        check_pairs([("Lovely", "Grim"), ("Good", "Bad")])
+
+
 def test_repeating_a_pair_does_not_make_enough():
     with pytest.raises(SteerscopeError, match="Too few pairs: 1 distinct"):
         check_pairs([PAIRS[0]] * 20)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from steerscope.errors import SteerscopeError
 from steerscope.steering import Probe
@@ -48,6 +49,13 @@ def test_memorising_related_rows_earns_nothing(tie):
     assert report.test.distinct == (report.test.rows if tie == "split_by" else report.test.groups)
 
 
+@pytest.mark.parametrize("convert", [torch.tensor, lambda g: list(torch.tensor(g)), lambda g: np.c_[g, g]])
+def test_groups_are_kept_apart_whatever_holds_them(convert):
+    capture = capture_of(np.random.default_rng(0).normal(size=(24, 1, 4)))
+    labels, groups = [True, False] * 12, [number // 2 for number in range(24)]
+    assert Probe.fit(capture, labels, convert(groups)).report == Probe.fit(capture, labels, groups).report
+
+
 def test_with_fewer_rows_than_dimensions_it_is_still_logistic_regression():
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
@@ -71,6 +79,7 @@ def test_with_fewer_rows_than_dimensions_it_is_still_logistic_regression():
         (["Risky", "Safe"] * 4, None, "true or false, not 'Risky'"),
         ([True, None] * 4, None, "not None"),
         ([True, False] * 4, [1, 2], "2 values in split_by"),
+        ([True, False] * 4, np.full(8, np.nan), "split_by holds NaN"),
         ([True, False] * 4, [1, 2] * 4, "Too few independent groups"),
     ],
 )

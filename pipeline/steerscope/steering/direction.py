@@ -36,6 +36,8 @@ class Direction(Stored):
     __array_ufunc__ = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.vectors, Mapping):
+            raise SteerscopeError("A direction maps layers to vectors, as in Direction({14: vector}).")
         vectors = {
             int(layer): as_vector(self.vectors[layer], f"The vector for layer {layer}")
             for layer in sorted(self.vectors)

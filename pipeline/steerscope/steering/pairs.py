@@ -77,6 +77,10 @@ def check_pairs(pairs: Sequence[Pair], minimum: int = MIN_PAIRS) -> None:
     if not pairs:
         raise SteerscopeError("There are no pairs: the set is empty.")
     for number, pair in enumerate(pairs, 1):
+        if not isinstance(pair, Pair):
+            raise SteerscopeError(
+                f"Pair {number} is a {type(pair).__name__}. Make it a Pair(prompt, positive, negative)."
+            )
         _check_pair(f"Pair {number}", pair)
     if (distinct := len(set(pairs))) < minimum:
         raise SteerscopeError(

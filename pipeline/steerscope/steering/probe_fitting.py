@@ -1,5 +1,6 @@
 """Fits a probe without leaks: whole groups are held out, and every choice is made on the rest."""
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
@@ -115,6 +116,17 @@ def _as_labels(labels: Sequence[bool] | ArrayLike, count: int) -> Labels:
     return values.astype(bool)
 
 
+def _as_keys(split_by: Sequence[Hashable], count: int) -> list[Hashable]:
+    """As plain values. A tensor's items and NaNs never match each other, so each would be a group alone."""
+    values = split_by.tolist() if hasattr(split_by, "tolist") else list(split_by)
+    if len(values) != count:
+        raise SteerscopeError(f"There are {count} captured texts but {len(values)} values in split_by.")
+    plain = [value.tolist() if hasattr(value, "tolist") else value for value in values]
+    if any(isinstance(value, float) and math.isnan(value) for value in plain):
+        raise SteerscopeError("split_by holds NaN. Give every text a group.")
+    return [tuple(value) if isinstance(value, list) else value for value in plain]
+
+
 def _numbered(keys: Sequence[Hashable]) -> Indices:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
@@ -140,11 +152,7 @@ def _groups(capture: Capture, split_by: Sequence[Hashable] | None, activation_id
     if capture.spec.one_row_each:  # token by token, all texts share their template's first activations
         ties.append(activation_ids)
     if split_by is not None:
-        if len(split_by) != len(capture.examples):
-            raise SteerscopeError(
-                f"There are {len(capture.examples)} captured texts but {len(split_by)} values in split_by."
-            )
-        ties.append(_numbered(split_by)[capture.example_of])
+        ties.append(_numbered(_as_keys(split_by, len(capture.examples)))[capture.example_of])
     first_rows = np.concatenate([_first_rows(tie) for tie in ties])
     rows = np.tile(np.arange(len(capture)), len(ties))
     links = coo_array((np.ones(len(rows)), (rows, first_rows)), shape=(len(capture), len(capture)))

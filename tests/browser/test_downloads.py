@@ -147,3 +147,16 @@ def test_old_scripts_refuse_a_newer_site(page, host, site, tmp_path):
     call_module(page, "plan", CPU)
     host.publish(copy_site(site, tmp_path / "newer", scripts=["scripts-newer/steerscope.js"]))
     assert "has been updated" in load_and_reply(page)["message"]
+
+
+def test_an_open_page_refuses_a_site_whose_sliders_have_changed(page, host, site, tmp_path):
+    page.goto(host.blank_url)
+    call_module(page, "plan", CPU)
+    host.publish(copy_site(site, tmp_path / "newer", sliders=[]))
+    assert "has been updated" in load_and_reply(page)["message"]
+    assert "ids" in load_and_reply(page, host.blank_url)
+
+
+def test_a_runtime_script_that_does_not_arrive_is_a_failed_download(page, host):
+    host.fail("*/chunks/ort*", html_instead)
+    assert load_and_reply(page, host.blank_url)["code"] == "download"

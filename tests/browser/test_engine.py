@@ -171,3 +171,14 @@ def test_padding_never_appears_however_hard_the_steering(model, reference):
 def test_a_bad_setting_is_refused_by_name(model, options, message):
     with pytest.raises(Error, match=message):
         model.generate(promptIds=PROMPT, **options)
+
+
+@on_cpu
+@pytest.mark.parametrize(
+    ("layers", "message"),
+    [([], "has 0 entries"), (1, "must be a list"), ([1, 1], "names a layer twice"), ([0], "is 0, but")],
+)
+def test_a_slider_with_bad_layers_is_refused(model, layers, message):
+    direction = {"vectors": {"1": [1] * 128, "2": [1] * 128}}
+    with pytest.raises(Error, match=message):
+        model.call("addSlider", {"name": "mine", "direction": direction, "layers": layers})

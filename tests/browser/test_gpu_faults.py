@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import Error
 
 from tests.support.firefox import needs_firefox, run_in_firefox
-from tests.support.hosts import serve
+from tests.support.hosts import html_instead, serve
 from tests.support.parity import assert_run_matches, forced_run, load_from, read_manifest, reference_of
 
 PROMPT = {"promptIds": [40, 41, 42], "rows": [{}, {"refusal": 1}]}
@@ -115,6 +115,18 @@ def test_a_gpu_that_cannot_run_the_model_gives_way_to_the_cpu(page, tiny_site):
         assert model.status["backend"] == "cpu"
         assert "It now runs on the CPU" in model.status["notices"][0]
         assert len(model.generate(**PROMPT, maxTokens=2)) == 2
+
+
+def test_a_fallback_that_could_not_be_downloaded_is_tried_again(page, tiny_site):
+    with serve(tiny_site) as host:
+        model = load_from(page, host, precision="float32", rows=1)
+        page.workers[-1].evaluate(f"() => {{ {COMPUTE_NOTHING} }}")
+        host.fail("assets/*", html_instead)
+        with pytest.raises(Error, match="Could not download"):
+            model.generate(**PROMPT, maxTokens=2)
+        host.mend()
+        assert len(model.generate(**PROMPT, maxTokens=2)) == 2
+        assert model.status["backend"] == "cpu"
 
 
 def test_with_little_memory_the_cpu_keeps_the_weights_packed_and_agrees_all_the_same(page, tiny_site):

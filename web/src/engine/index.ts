@@ -41,12 +41,12 @@ export async function load({ onProgress, signal, ...settings }: LoadOptions = {}
   }
 }
 
-/** How much this site has stored in this browser. */
+/** How much of this site's model is stored in this browser. */
 export function storedBytes(): Promise<number> {
   return download.storedBytes(siteUrl);
 }
 
-/** Removes what this site has stored. A loaded model keeps running. */
+/** Removes this site's stored model. A loaded model keeps running. */
 export async function freeStorage(): Promise<void> {
   await download.freeStorage(siteUrl);
 }

@@ -2,7 +2,7 @@
 
 import type { Network, Slider } from "../manifest";
 import type { Direction, SliderInfo, Strengths } from "./api";
-import { checkChoice, checkInteger, checkNumber, refuse } from "./checks";
+import { checkChoice, checkInteger, checkList, checkNumber, refuse } from "./checks";
 
 /** Hundreds of times what leaves a reply coherent, and far below what overflows float32. */
 const MAX_STRENGTH = 1000;
@@ -44,9 +44,11 @@ export class Sliders {
     }
     const available = Object.keys(vectors).map(Number);
     if (available.length === 0) refuse(`"${name}" has no vectors.`);
-    for (const layer of layers ?? []) checkChoice(`The layer of "${name}"`, layer, available);
+    const steered = checkList("layers", layers ?? available, 1, this.shape.layers);
+    for (const layer of steered) checkChoice(`The layer of "${name}"`, layer, available);
+    if (new Set(steered).size < steered.length) refuse(`"${name}" names a layer twice.`);
     const kept = { vectors, norms: direction.norms ?? {} };
-    this.known.set(name, { info: { name, layers: layers ?? available, usable: null }, direction: kept });
+    this.known.set(name, { info: { name, layers: steered, usable: null }, direction: kept });
     return kept;
   }
 

@@ -2,6 +2,7 @@
 
 import type * as Ort from "onnxruntime-web";
 import type { BackendName } from "../api";
+import { SteerscopeError } from "../errors";
 import { Queue } from "../queue";
 
 export type Session = Ort.InferenceSession;
@@ -26,7 +27,7 @@ export class Runtime {
     common: SessionOptions,
   ): Promise<Runtime> {
     const module = backend === "cpu" ? import("onnxruntime-web/wasm") : import("onnxruntime-web/webgpu");
-    const [ort, wasmBinary] = await Promise.all([module, wasm]);
+    const [ort, wasmBinary] = await Promise.all([module.catch(didNotArrive), wasm]);
     // Threads would need headers that static hosts do not send.
     Object.assign(ort.env.wasm, { wasmBinary, numThreads: 1 });
     ort.env.logLevel = "error";
@@ -63,6 +64,10 @@ export class Runtime {
   integers(values: ArrayLike<number>, ...shape: number[]): Tensor {
     return new this.ort.Tensor("int32", Int32Array.from(values), shape);
   }
+}
+
+function didNotArrive(): never {
+  throw new SteerscopeError("download", "The model's runtime did not load. Check the connection and reload.");
 }
 
 /** Those of `tensors` that the session takes. */

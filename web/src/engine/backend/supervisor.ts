@@ -9,7 +9,7 @@ import type { Backend, BackendSettings } from "./backend";
 import { CpuBackend } from "./cpu";
 
 export class Supervisor {
-  private opening!: Promise<Backend>;
+  private opening: Promise<Backend> | undefined;
   private backend: Backend | undefined;
   private readonly notices: string[] = [];
 
@@ -27,23 +27,22 @@ export class Supervisor {
   }
 
   async start(): Promise<void> {
-    this.opening = this.open();
-    await this.opening;
+    await this.ready();
   }
 
   /** Runs the task, and again on the next route if need be. Callers take turns. */
   async use<T>(task: (backend: Backend) => Promise<T>): Promise<T> {
     for (;;) {
-      const backend = await this.opening;
+      const backend = await this.ready();
       const replayed = backend.replay;
       try {
         return await task(backend);
       } catch (error) {
         this.leaveRouteOrThrow(error);
-        this.opening = backend.dispose().then(() => this.open());
+        this.opening = this.open(backend);
         await this.opening;
       } finally {
-        if (this.backend !== backend || backend.replay !== replayed) this.onChange();
+        if (backend.replay !== replayed) this.onChange();
       }
     }
   }
@@ -51,7 +50,7 @@ export class Supervisor {
   /** Needs no turn, so it can run in the middle of a reply. */
   async readLens(residuals: Float32Array[], tuned: boolean, pinned: number[]): Promise<LensReading[]> {
     for (;;) {
-      const opening = this.opening;
+      const opening = this.ready();
       const [outcome] = await Promise.allSettled([(await opening).readout.read(residuals, tuned, pinned)]);
       // A back end that was replaced meanwhile may have lost its weights halfway.
       if (opening !== this.opening) continue;
@@ -60,14 +59,30 @@ export class Supervisor {
     }
   }
 
-  private async open(): Promise<Backend> {
+  private ready(): Promise<Backend> {
+    this.opening ??= this.open();
+    return this.opening;
+  }
+
+  private async open(replaced?: Backend): Promise<Backend> {
+    try {
+      await replaced?.dispose();
+      this.backend = await this.firstThatWorks();
+      this.onChange();
+      return this.backend;
+    } catch (error) {
+      this.opening = undefined; // A fallback needs files of its own, which the next call may be able to fetch.
+      throw error;
+    }
+  }
+
+  private async firstThatWorks(): Promise<Backend> {
     for (;;) {
       const { backend, precision } = this.routes[0];
       try {
-        this.backend = await (backend === "cpu"
+        return await (backend === "cpu"
           ? CpuBackend.open(this.settings)
           : GpuBackend.open(this.settings, precision));
-        return this.backend;
       } catch (error) {
         this.leaveRouteOrThrow(error);
       }

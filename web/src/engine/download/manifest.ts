@@ -1,6 +1,9 @@
 import type { Manifest } from "../../manifest";
 import { SteerscopeError } from "../errors";
 
+/** The page is laid out for the layers and sliders of the manifest that it opened with. */
+let firstSeen: string | undefined;
+
 export async function fetchManifest(siteUrl: string | URL): Promise<Manifest> {
   const url = new URL("manifest.json", siteUrl);
   // Always revalidated: a stale manifest would name chunks that a republished site no longer has.
@@ -18,7 +21,12 @@ export async function fetchManifest(siteUrl: string | URL): Promise<Manifest> {
     );
   }
   // Scripts lie in a folder that is named by their content, so this also refuses a manifest of another version.
-  if (!manifest.scripts.some((script) => new URL(script, siteUrl).href === import.meta.url)) {
+  const namesThisScript = manifest.scripts.some(
+    (script) => new URL(script, siteUrl).href === import.meta.url,
+  );
+  const model = JSON.stringify([manifest.source, manifest.sliders]);
+  firstSeen ??= model;
+  if (!namesThisScript || model !== firstSeen) {
     throw new SteerscopeError("download", "This site has been updated since the page was opened. Reload it.");
   }
   return manifest;

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from steerscope.errors import SteerscopeError
-from steerscope.steering import Direction
+from steerscope.steering import Direction, ModelIdentity
 from tests.support.commands import run
 
 
@@ -30,6 +30,16 @@ def test_a_fitted_direction_comes_back_from_gguf_unchanged(tiny_llama, tiny_qwen
     assert np.linalg.norm(fitted.vectors[1]) == pytest.approx(fitted.norms[1])
     with pytest.raises(SteerscopeError, match="another model"):
         run("direction", "import", tiny_qwen2, "fitted.gguf", "--out", "imported")
+
+
+def test_an_import_with_transfer_measures_the_residual_again(tiny_llama):
+    other = ModelIdentity("other", None, "0" * 64, 3, 128)
+    Direction({1: np.ones(128)}, model=other).norm_matched({1: 1e6}).save("theirs")
+    run("direction", "import", tiny_llama, "theirs", "--out", "mine", "--transfer")
+    mine = Direction.load("mine")
+    assert mine.norms[1] < 1e4
+    assert np.linalg.norm(mine.vectors[1]) == pytest.approx(mine.norms[1])
+    assert "other" in mine.provenance["transferred_from"]
 
 
 def test_the_input_is_never_overwritten(tiny_llama):

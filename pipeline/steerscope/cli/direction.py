@@ -1,5 +1,6 @@
 """`steerscope direction fit | import | export`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,7 +48,13 @@ def import_direction(
     from steerscope.steering import read_direction
 
     _keep_source(source, out)
-    _save(read_direction(source, open_checkpoint(model).identity, feature, layer, transfer), out)
+    checkpoint = open_checkpoint(model)
+    direction = read_direction(source, checkpoint.identity, feature, layer, transfer)
+    if transfer and "transferred_from" in direction.provenance:
+        from steerscope.model import load
+
+        direction = load(checkpoint).transfer(replace(direction, model=None))
+    _save(direction, out)
 
 
 def export_direction(file: Annotated[Path, typer.Argument(help="A direction or a probe.")], out: Out) -> None:

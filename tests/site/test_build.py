@@ -186,6 +186,14 @@ def test_a_mistake_in_what_the_file_names_stops_the_build_first(tiny_qwen2, tmp_
     assert news == []
 
 
+def test_prompts_that_the_pairs_use_stop_the_build_first(tiny_qwen2, tmp_path, news):
+    write_pirate(tmp_path)
+    (tmp_path / "prompts.txt").write_text("\n".join(f"Where is ship {n}?" for n in range(20)))
+    with pytest.raises(SteerscopeError, match=r"`prompts`: .* that its pairs do not use"):
+        build_site(tiny_qwen2, tmp_path / "dist", PIRATE + 'prompts = "prompts.txt"')
+    assert news == []
+
+
 def test_another_architecture_is_refused_without_its_weights(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
     with pytest.raises(SteerscopeError, match=r"`model`: .*'gpt2'"):
@@ -227,6 +235,13 @@ def test_a_template_of_ones_own_is_used_and_escaped(build, tmp_path):
     (tmp_path / "mine/index.html.j2").write_text(own)
     page = (build('title = "<b>"\ntemplates = "mine"\nslider = []') / "index.html").read_text()
     assert "By &lt;b&gt;" in page and "page.js" in page and "<b>" not in page
+
+
+def test_a_mistake_in_a_templates_expression_names_the_template(build, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/index.html.j2").write_text('{{ manifest.network.layers + " layers" }}')
+    with pytest.raises(SteerscopeError, match=r"`templates`: .*index.html.j2: unsupported operand"):
+        build('templates = "mine"\nslider = []')
 
 
 def test_the_models_licence_and_the_scripts_are_credited(tiny_llama, tmp_path):

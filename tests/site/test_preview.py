@@ -1,3 +1,4 @@
+import socket
 from threading import Thread
 from urllib.request import urlopen
 
@@ -24,3 +25,12 @@ def test_a_port_in_use_is_explained(tiny_site):
 def test_a_folder_that_is_no_site_is_not_served(tmp_path):
     with pytest.raises(SteerscopeError, match="no site"):
         open_server(tmp_path, 0)
+
+
+def test_a_cancelled_download_prints_nothing(tmp_path, capsys):
+    (tmp_path / "manifest.json").write_bytes(bytes(2**24))
+    with open_server(tmp_path, 0) as server:
+        with socket.create_connection(server.server_address) as visitor:
+            visitor.sendall(b"GET /manifest.json HTTP/1.0\r\n\r\n")
+        server.process_request_thread(*server.get_request())
+    assert capsys.readouterr().err == ""

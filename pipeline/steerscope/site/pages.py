@@ -39,12 +39,12 @@ def write_pages(
     for page, template in templates.items():
         try:
             html = template.render(manifest=manifest, config=config, scripts=scripts)
-        except jinja2.TemplateError as error:
-            raise SteerscopeError(f"`templates`: {template.filename}: {error}") from None
         except RecursionError:
             raise SteerscopeError(
                 f'`templates`: {template.filename} extends itself. Extend "steerscope/{page}.j2" instead.'
             ) from None
+        except Exception as error:  # a template's expressions can raise anything that Python's can
+            raise SteerscopeError(f"`templates`: {template.filename}: {error}") from None
         (site / page).write_text(html, encoding="utf-8")
 
 

@@ -1,5 +1,6 @@
 """Serves a built site on this computer, with no more help than a static host gives."""
 
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -10,6 +11,10 @@ from steerscope.errors import SteerscopeError
 class _Handler(SimpleHTTPRequestHandler):
     # Windows takes types from its registry, where scripts are often plain text that browsers refuse.
     extensions_map = {".js": "text/javascript", ".css": "text/css"}  # noqa: RUF012
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # the visitor cancelled a download, or left
+            super().handle()
 
     def end_headers(self) -> None:
         self.send_header("Cache-Control", "no-store")

@@ -19,6 +19,7 @@ from steerscope.evaluation import (
 )
 from steerscope.evaluation.effort import STANDARD, Effort
 from steerscope.evaluation.results import Pooling
+from steerscope.evaluation.splits import split_prompts
 from steerscope.export.assets import Asset, write_asset
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.site.cache import Stage, run_stage, source_of
@@ -71,6 +72,9 @@ def read_subject(slider: SliderConfig, checkpoint: Checkpoint) -> Subject:
                 read_direction(slider.direction, checkpoint.identity, *options) if slider.direction else None
             )
         subject = Subject(slider.name, pairs, direction, slider.layer, prompts)
+    if prompts:
+        with blaming(f"{place}, `prompts`"):
+            split_prompts(subject)
     return replace(subject, name=slider.name, low=slider.low or subject.low, high=slider.high or subject.high)
 
 

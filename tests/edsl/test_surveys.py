@@ -84,6 +84,14 @@ def test_steering_leaves_the_baseline_and_its_cached_answers_alone(baseline, tin
     assert reply_ids(edsl.run(echoes(3).by(baseline), cache=cache)) == reply_ids(plain)
 
 
+def test_a_cache_that_the_job_was_given_is_the_one_used(baseline):
+    cache = Cache()
+    edsl.run(echoes(2).by(baseline).using(cache), capture=1)
+    assert len(cache) == 2
+    with pytest.raises(ss.SteerscopeError, match="cached answers"):
+        edsl.run(echoes(2).by(baseline), fresh=True)
+
+
 def test_a_seed_repeats_a_run_while_its_iterations_differ(baseline):
     def sample(**seed):
         return texts(edsl.run(echoes(1).by(baseline.using(temperature=1.5, **seed)), n=5, cache=False))

@@ -72,7 +72,8 @@ def run(jobs: Jobs, capture: CaptureSpec | Iterable[int] | int | None = None, **
 
 def _changed(jobs: Jobs, **components: Any) -> Jobs:
     twin = copy.copy(jobs)
-    twin.run_config = RunConfig(environment=RunEnvironment(), parameters=RunParameters())
+    environment = RunEnvironment(cache=jobs.run_config.environment.cache)  # from jobs.using(cache)
+    twin.run_config = RunConfig(environment=environment, parameters=RunParameters())
     for name, members in components.items():
         setattr(twin, name, members)
     return twin
@@ -137,6 +138,8 @@ def _check_options(options: dict[str, Any]) -> None:
     for name, value in options.items():
         if name not in known:  # EDSL would drop it in silence
             raise SteerscopeError(f"Jobs.run has no option {name}. Sampling is set with model.using(...).")
+        if name == "fresh" and value:  # only the hosted service heeds it
+            raise SteerscopeError("fresh=True would still give cached answers. Pass cache=Cache() instead.")
         if name in _LOCAL and value != _LOCAL[name]:
             raise SteerscopeError(
                 f"{name}={value} would involve EDSL's hosted service. These jobs stay local."

@@ -22,7 +22,7 @@ class Lab:
         self.keys.add("admin")
 
     def replica(self):
-        return running_server(self.model, self.folder / "artifacts", keys=str(self.folder / "keys.json"))
+        return running_server(self.model, self.folder / "artifacts", keys=self.folder / "keys.json")
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +90,13 @@ def test_a_token_quota_holds_across_replicas_and_a_restart(lab, shared, model):
 
     lab.keys.update("thrifty", token_quota=3 * cost)
     assert first.chat(seed=0, max_completion_tokens=None).usage.total_tokens == cost
+
+
+def test_a_stray_file_among_a_keys_tokens_is_ignored(lab, shared):
+    client = Client(shared.url, lab.keys.add("untidy", token_quota=1000))
+    spent = client.chat().usage.total_tokens
+    (lab.folder / "artifacts/owners/untidy/tokens/Thumbs.db").touch()
+    assert client.http.get("/v1/usage").json()["tokens"] == spent
 
 
 def test_requests_at_once_cannot_overspend(lab, shared, model):

@@ -84,7 +84,8 @@ class TokenLedger:
         names = self._store.names(self._folder)
         with self._lock:
             for replica, _, total in (name.rpartition("-") for name in names):
-                self._totals[replica] = max(int(total), self._totals.get(replica, 0))
+                if total.isdecimal():  # a shared folder gathers other files too
+                    self._totals[replica] = max(int(total), self._totals.get(replica, 0))
             return sum(self._totals.values())
 
     def reserve(self, least: int, most: int, quota: int | None) -> int:

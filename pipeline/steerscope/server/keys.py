@@ -43,7 +43,7 @@ class _KeyFile(BaseModel):
 class KeyRing:
     def __init__(self, url: str) -> None:
         self._url = url
-        folder, slash, self._name = url.replace("\\", "/").rpartition("/")
+        folder, slash, self._name = str(url).replace("\\", "/").rpartition("/")
         self._store = Store(folder + slash or ".")
 
     def read(self) -> list[Key]:

@@ -171,3 +171,12 @@ def test_top_features_follow_each_architectures_definition(tmp_path, architectur
     assert listed == [
         [(i, pytest.approx(r[i], abs=1e-5)) for i in np.argsort(-r)[:3] if r[i]] for r in expected
     ]
+
+
+@pytest.mark.parametrize(
+    ("k", "count", "message"), [(None, 3, "k = None"), (10, 3, "k = 10 of 9"), (2, -1, "count must be 1")]
+)
+def test_features_that_cannot_be_listed_are_refused(tmp_path, k, count, message):
+    dictionary = SparseAutoencoder.load(write_dictionary(tmp_path, {"architecture": "topk", "k": k}), layer=3)
+    with pytest.raises(SteerscopeError, match=message):
+        dictionary.top_features(np.ones((1, 4)), count)

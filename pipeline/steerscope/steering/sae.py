@@ -86,6 +86,8 @@ class SparseAutoencoder:
     def top_features(self, activations: Capture | ArrayLike, count: int = 5) -> list[list[tuple[int, float]]]:
         """For each row, up to `count` active features with their activations, strongest first."""
         rows = activations[self.layer] if isinstance(activations, Capture) else np.asarray(activations)
+        if count < 1:
+            raise SteerscopeError(f"count must be 1 or more, not {count}.")
         count = min(count, self.feature_count)
         listed = []
         for start in range(0, len(rows), ROWS_AT_ONCE):
@@ -139,7 +141,7 @@ def _saelens_encoder(config: dict[str, Any], tensors: TensorFile) -> Encoder:
     threshold = tensors.read("threshold") if kind == "jumprelu" else 0.0
     top_k = None
     if "topk" in (kind, function):
-        top_k = config.get("k") or config["activation_fn_kwargs"]["k"]
+        top_k = _top_k(config.get("k") or (config.get("activation_fn_kwargs") or {}).get("k"), weights)
     return Encoder(centre, weights * gain, tensors.read("b_enc") * gain, threshold, top_k)
 
 
@@ -147,7 +149,13 @@ def _sparsify_encoder(config: dict[str, Any], tensors: TensorFile) -> Encoder:
     if (function := config.get("activation", "topk")) != "topk":
         raise _cannot_encode(f"activation = {function}")
     weights, bias = tensors.read("encoder.weight").T, tensors.read("encoder.bias")
-    return Encoder(tensors.read("b_dec"), weights, bias, top_k=config["k"])
+    return Encoder(tensors.read("b_dec"), weights, bias, top_k=_top_k(config.get("k"), weights))
+
+
+def _top_k(stated: Any, weights: Floats) -> int:
+    if not (isinstance(stated, int) and 0 < stated <= weights.shape[1]):
+        raise _cannot_encode(f"k = {stated} of {weights.shape[1]}")
+    return stated
 
 
 def _cannot_encode(setting: str) -> SteerscopeError:

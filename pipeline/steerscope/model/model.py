@@ -315,7 +315,7 @@ def _listed(prompts: Any) -> tuple[list[Prompt], bool]:
     """The prompts as a list, and whether there was one on its own."""
     if isinstance(prompts, str):
         return [prompts], True
-    listed = [prompts] if isinstance(prompts, Mapping) else list(prompts)
+    listed: list[Any] = [prompts] if isinstance(prompts, Mapping) else list(prompts)
     return ([listed], True) if listed and isinstance(listed[0], Mapping) else (listed, False)
 
 

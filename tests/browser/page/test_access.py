@@ -10,6 +10,7 @@ from tests.support.visitor import CPU, visiting
 AXE = Path(__file__).parents[3] / "web/node_modules/axe-core/axe.min.js"
 DRAWERS = ("Make your own slider", "More controls", "Share")
 
+FIND_VIOLATIONS = "axe.run({ preload: false, resultTypes: ['violations'] }).then(found => found.violations)"
 COUNT_ANNOUNCEMENTS = """() => {
   globalThis.announced = 0;
   new MutationObserver((changes) => {
@@ -26,7 +27,7 @@ def assert_accessible(page):
     for scheme, width in (("light", 1280), ("dark", 360)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 800})
-        violations = page.evaluate("axe.run({ preload: false })")["violations"]
+        violations = page.evaluate(FIND_VIOLATIONS)
         assert [(v["id"], v["nodes"][0]["html"], v["nodes"][0]["failureSummary"]) for v in violations] == []
         assert page.evaluate("document.documentElement.scrollWidth") == width
 

@@ -51,5 +51,5 @@ def test_a_lost_device_is_explained_and_the_retry_downloads_nothing(visitor):
     visitor.slider("refusal").press("End")
     expect(visitor.problem).to_contain_text(re.compile("GPU|graphics"))
     visitor.button("Try again").click()
-    expect(visitor.page.locator(".live .steered .reply-head")).to_contain_text("refusal +0.6")
+    visitor.page.locator(".live .steered .reply-head", has_text="refusal +0.6").wait_for()
     assert len(visitor.downloaded) == downloaded

@@ -35,7 +35,7 @@ function Results() {
 export function App() {
   return (
     <>
-      {isEmbedded ? <OpenInFull /> : <Tour />}
+      {!isEmbedded && <Tour />}
       <PromptBox />
       <Notices />
       <Sliders />
@@ -47,6 +47,7 @@ export function App() {
         </div>
       )}
       <Results />
+      {isEmbedded && <OpenInFull />}
       <Storage />
     </>
   );

@@ -60,7 +60,7 @@ export function Share() {
 
 export function OpenInFull() {
   return (
-    <p class="aside">
+    <p>
       <a href={linkTo(settings.value)} target="_blank" rel="noreferrer">
         Open in {manifest.page.title}
       </a>

@@ -83,10 +83,11 @@ def test_an_imported_direction_is_measured_in_its_own_units(tiny_model):
     assert small.high.usable == pytest.approx(10_000 * large.high.usable) and large.high.usable > 0
 
 
-def test_a_direction_is_not_judged_on_the_pairs_that_made_it(tiny_model):
-    direction = tiny_model.direction(PIRATE.pairs, layer=1)
+@pytest.mark.parametrize("scale", [1, -2])
+def test_a_direction_is_not_judged_on_the_pairs_that_made_it(tiny_model, scale):
+    direction = scale * tiny_model.direction(PIRATE.pairs, layer=1)
     [candidate] = candidates(tiny_model, replace(PIRATE, direction=direction), 1)
-    expected = tiny_model.direction(PIRATE.pairs[1:], layer=1).vectors[1]
+    expected = scale * tiny_model.direction(PIRATE.pairs[1:], layer=1).vectors[1]
     np.testing.assert_allclose(candidate.without(frozenset({0})).vectors[1], expected, atol=1e-3)
     assert not np.allclose(direction.vectors[1], expected, atol=1e-3)
 
@@ -111,3 +112,11 @@ def test_on_a_real_model_held_out_preference_follows_true_labels_and_not_mixed_o
 
     true = shifts(PIRATE.pairs)
     assert (true > 0).all() and shifts(mixed).mean() < true.mean() / 3
+
+
+def test_a_probes_direction_is_calibrated_like_any_other(tiny_model):
+    texts = [reply for pair in PIRATE.pairs for reply in (pair.positive, pair.negative)]
+    probe = ss.Probe.fit(tiny_model.capture(texts, layers=[1]), [True, False] * len(PIRATE.pairs))
+    found = calibrate(tiny_model, Subject("probe", PIRATE.pairs, probe.direction), effort=MEAGRE)
+    assert (found.layers, found.pooling, found.usable) == ([1], None, (-0.1, 0.1))
+    assert len(found.high.controls.random) == 5

@@ -68,10 +68,11 @@ def _given(model: Model, subject: Subject, direction: Direction) -> Candidate:
     push = sum(length(vector) / norms[k] for k, vector in direction.vectors.items())
     unit = float(f"{1 / push:.4g}")
     made = direction.provenance
-    if made.get("pairs_digest") == pairs_digest(subject.pairs) and "scale" not in made:
-        # It has seen the pairs that judge it, so it is cross-validated like one fitted here.
-        return Candidate(direction, made["pooling"], unit, _fitter(model, subject, direction.layers))
-    return Candidate(direction, unit=unit)
+    if made.get("pairs_digest") != pairs_digest(subject.pairs) or "transferred_from" in made:
+        return Candidate(direction, unit=unit)
+    # It has seen the pairs that judge it, so it is cross-validated like one fitted here.
+    fit, scale = _fitter(model, subject, direction.layers), made.get("scale", 1.0)
+    return Candidate(direction, made["pooling"], unit, lambda pooling, unseen: fit(pooling, unseen) * scale)
 
 
 def _fitter(

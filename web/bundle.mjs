@@ -46,7 +46,7 @@ async function engine() {
 async function page() {
   await build({
     ...common,
-    entryPoints: { page: "src/page/main.tsx" },
+    entryPoints: { page: "src/ui/main.tsx" },
     plugins: [publicModule],
     loader: { ".woff2": "file" },
     assetNames: "fonts/[name]",

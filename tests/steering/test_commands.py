@@ -42,6 +42,13 @@ def test_an_import_with_transfer_measures_the_residual_again(tiny_llama):
     assert "other" in mine.provenance["transferred_from"]
 
 
+def test_an_import_with_nothing_to_measure_loads_no_model(tiny_llama, monkeypatch):
+    monkeypatch.setattr("steerscope.model.load", lambda _: pytest.fail("The model was loaded."))
+    np.save("bare.npy", np.ones(128))
+    run("direction", "import", tiny_llama, "bare.npy", "--layer", 1, "--out", "mine", "--transfer")
+    assert (Direction.load("mine").vectors[1] == 1).all()
+
+
 def test_the_input_is_never_overwritten(tiny_llama):
     with pytest.raises(SteerscopeError, match="which is the input"):
         run("direction", "fit", tiny_llama, "pairs.csv", "--out", "./pairs.csv")

@@ -1,6 +1,5 @@
 """`steerscope direction fit | import | export`"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -44,16 +43,15 @@ def import_direction(
     transfer: Annotated[bool, typer.Option("--transfer", help="Accept another model's direction.")] = False,
 ) -> None:
     """Make a direction for a model from another tool's file."""
-    from steerscope.model import open_checkpoint
+    import steerscope.model
+    from steerscope.model.transferring import finish_transfer
     from steerscope.steering import read_direction
 
     _keep_source(source, out)
-    checkpoint = open_checkpoint(model)
+    checkpoint = steerscope.model.open_checkpoint(model)
     direction = read_direction(source, checkpoint.identity, feature, layer, transfer)
-    if transfer and "transferred_from" in direction.provenance:
-        from steerscope.model import load
-
-        direction = load(checkpoint).transfer(replace(direction, model=None))
+    if transfer:
+        direction = finish_transfer(direction, lambda: steerscope.model.load(checkpoint))
     _save(direction, out)
 
 

@@ -46,10 +46,11 @@ def sweep(
     from steerscope.evaluation.effort import STANDARD, THOROUGH
     from steerscope.evaluation.report import write_report
     from steerscope.model import load
+    from steerscope.model.transferring import finish_transfer
 
     loaded = load(checkpoint)
-    if transfer and "transferred_from" in direction.provenance:
-        subject = replace(subject, direction=loaded.transfer(replace(direction, model=None)))
+    if transfer:
+        subject = replace(subject, direction=finish_transfer(direction, lambda: loaded))
     calibration = calibrate(loaded, subject, effort=THOROUGH if thorough else STANDARD)
     write_report(calibration, out)
     typer.echo("\n".join(calibration.summary()))

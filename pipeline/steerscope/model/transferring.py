@@ -1,5 +1,6 @@
 """Carries a direction from one checkpoint to another of the same width, such as its fine-tune."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,13 @@ def transfer(model: "Model", direction: Direction) -> Direction:
         for k, v in direction.vectors.items()
     }
     return replace(moved, vectors=vectors, norms=norms)
+
+
+def finish_transfer(direction: Direction, load_model: Callable[[], "Model"]) -> Direction:
+    """`read_direction` has no weights, so what it transfers still has the other checkpoint's norms."""
+    if "transferred_from" not in direction.provenance:
+        return direction
+    return transfer(load_model(), replace(direction, model=None))
 
 
 def residual_norms(model: "Model", layers: list[int]) -> dict[int, float]:

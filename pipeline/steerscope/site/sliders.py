@@ -22,6 +22,7 @@ from steerscope.evaluation.results import Pooling
 from steerscope.evaluation.splits import split_prompts
 from steerscope.export.assets import Asset, write_asset
 from steerscope.model.checkpoint import Checkpoint
+from steerscope.model.transferring import finish_transfer, residual_norms
 from steerscope.site.cache import Stage, run_stage, source_of
 from steerscope.site.config import SliderConfig, blaming
 from steerscope.site.evidence import evidence_url
@@ -90,7 +91,7 @@ def measure_calibration(
 
     key, model = _key(subject, shipped), shipped.model
     if subject.direction:
-        subject = replace(subject, direction=_imported(subject.direction, shipped))
+        subject = replace(subject, direction=finish_transfer(subject.direction, lambda: model))
     progress.say(f"Calibrating the {subject.name} slider. On a CPU this takes minutes; --quick skips it.")
     calibration = calibrate(
         model, subject, key=key, repetition_penalty=DECODING.repetition_penalty, effort=effort
@@ -140,7 +141,7 @@ def _vectors_stage(subject: Subject, pooling: Pooling, shipped: ShippedModel) ->
 
     def make(folder: Path) -> Vectors:
         if subject.direction:
-            direction = _imported(subject.direction, shipped)
+            direction = finish_transfer(subject.direction, lambda: shipped.model)
         else:
             direction = shipped.model.directions(subject.pairs, pooling)
         direction.save(folder / _DIRECTION_FILE)
@@ -153,17 +154,8 @@ def _vectors_stage(subject: Subject, pooling: Pooling, shipped: ShippedModel) ->
     return run_stage("slider", inputs, Vectors, make, f"Made the {subject.name} slider's vectors")
 
 
-def _imported(direction: Direction, shipped: ShippedModel) -> Direction:
-    """One from another checkpoint has its residual norms measured again."""
-    if "transferred_from" not in direction.provenance:
-        return direction
-    return shipped.model.transfer(replace(direction, model=None))
-
-
 def _limit(direction: Direction, shipped: ShippedModel) -> float:
     """The strength at which its layers together push as hard as a fitted slider does at its end."""
-    from steerscope.model.transferring import residual_norms
-
     norms = residual_norms(shipped.model, direction.layers)
     push = sum(np.linalg.norm(vector) / norms[layer] for layer, vector in direction.vectors.items())
     return float(f"{UNCALIBRATED_REACH / push:.2g}")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from steerscope.cli.direction import ModelName
+from steerscope.errors import SteerscopeError
 
 
 def export(
@@ -27,4 +28,9 @@ def export(
     from steerscope.site.shipped import ShippedModel
 
     shipped = ShippedModel(checkpoint, QUICK if quick else QuantisationSettings(), tuned_lens=False)
+    if precision == "float16" and not shipped.fidelity.float16_safe:
+        raise SteerscopeError(
+            f"The activations of {checkpoint.name} reach {shipped.fidelity.peak_activation:,.0f}, so float16 "
+            "could overflow. Use --precision float32; the quantised weights are cached."
+        )
     print(export_onnx(shipped.weights(), out, precision))

@@ -7,6 +7,7 @@ import pytest
 
 from steerscope.errors import SteerscopeError
 from steerscope.site import publish
+from tests.support.commands import run
 
 KILLED = """
 import os, pathlib, signal, sys
@@ -77,6 +78,20 @@ def test_a_foreign_folder_is_never_replaced(tmp_path):
     with pytest.raises(SteerscopeError, match="not a Steerscope site"):
         put(tmp_path / "app", {"index.html": "new"})
     assert content(tmp_path / "app") == {"manifest.json": "{}"}
+
+
+@pytest.mark.parametrize(("inside", "given"), [(".", "."), ("scripts-1", "..")])
+def test_the_working_folder_is_refused_before_the_project_is_read(out, monkeypatch, inside, given):
+    monkeypatch.chdir(out / inside)
+    with pytest.raises(SteerscopeError, match=r"working inside it.*--out dist"):
+        run("site", "absent.toml", "--out", given)
+
+
+def test_a_mount_point_is_refused_before_the_project_is_read(out, monkeypatch):
+    monkeypatch.setattr(type(out), "is_mount", lambda path: path == out.resolve())
+    with pytest.raises(SteerscopeError, match=r"mount point.*inside it"):
+        run("site", "absent.toml", "--out", out)
+    publish.check_replaceable(out / "site")
 
 
 def test_a_link_to_the_site_stays_a_link(out, tmp_path):

@@ -33,8 +33,10 @@ def site(
     """Build a static site from site.toml."""
     from steerscope.site.build import build_site
     from steerscope.site.project import open_project
+    from steerscope.site.publish import check_replaceable
     from steerscope.site.summary import summarise
 
+    check_replaceable(out)  # opening the project may download a model
     print(summarise(build_site(open_project(config, quick), out)))
 
 

@@ -18,10 +18,20 @@ INVENTORY = ".steerscope-files"
 def check_replaceable(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise SteerscopeError(f"{out} is a file. Give --out a new or empty folder.")
+    if out.resolve().is_mount():
+        raise SteerscopeError(
+            f"{out} is a mount point, which cannot be replaced. "
+            f"Give --out a folder inside it, such as {out / 'site'}."
+        )
     if out.is_dir() and any(out.iterdir()) and not (out / INVENTORY).is_file():
         raise SteerscopeError(
             f"{out} is not empty and is not a Steerscope site, so it was left alone. "
             "Give --out a new or empty folder."
+        )
+    if Path.cwd().is_relative_to(out.resolve()):
+        raise SteerscopeError(
+            f"The build replaces {out.resolve()}, and you are working inside it. "
+            f"Run it from {out.resolve().parent}, with --out {out.resolve().name}."
         )
 
 

@@ -126,6 +126,10 @@ def test_a_checkpoint_cannot_ask_for_kernels(folder):
         (lambda folder: shutil.rmtree(folder), "no folder"),
         (lambda folder: (folder / "config.json").unlink(), "no config.json"),
         (lambda folder: (folder / "config.json").write_text("{"), "not valid JSON"),
+        (lambda folder: (folder / "config.json").write_text("{}", "utf-8-sig"), "config.json.*BOM"),
+        (lambda folder: change_config(folder, hidden_size="128"), 'hidden_size must be a whole.*"128"'),
+        (lambda folder: change_config(folder, vocab_size=1400.0), "vocab_size must be a whole"),
+        (lambda folder: change_config(folder, rope_theta=float("inf")), "rope_theta must be a finite"),
         (lambda folder: (folder / "model.safetensors").unlink(), "no weights"),
         (lambda folder: (folder / "model.safetensors").write_text("version git-lfs"), "damaged"),
         (lambda folder: [file.unlink() for file in folder.glob("tokenizer*")], "no usable tokenizer"),
@@ -142,7 +146,12 @@ def test_a_broken_checkpoint_is_explained(folder, spoil, message):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"device": "tpu"}, "no device"), ({"dtype": "int4"}, "dtype"), ({"revision": "v2"}, "folder")],
+    [
+        ({"device": "tpu"}, "no device"),
+        ({"device": "cpu:x"}, "no device 'cpu:x'"),
+        ({"dtype": "int4"}, "dtype"),
+        ({"revision": "v2"}, "folder"),
+    ],
 )
 def test_a_bad_option_is_explained(tiny_llama, options, message):
     with pytest.raises(ss.SteerscopeError, match=message):

@@ -306,6 +306,9 @@ def test_threads_do_not_steer_each_other(model):
     [
         ({"max_tokens": 0}, "max_tokens must be 1 or more"),
         ({"temperature": float("nan")}, "temperature"),
+        ({"temperature": None}, "temperature must be a number, not None"),
+        ({"presence_penalty": "1"}, "presence_penalty must be a number"),
+        ({"logit_bias": None}, "logit_bias must map"),
         ({"top_p": 2}, "top_p"),
         ({"stop": [""]}, "stop"),
         ({"logit_bias": {10**6: 1}}, "logit_bias holds token"),
@@ -319,3 +322,9 @@ def test_threads_do_not_steer_each_other(model):
 def test_a_bad_setting_is_named(model, settings, message):
     with pytest.raises(ss.SteerscopeError, match=message):
         model.generate("Hi", **settings)
+
+
+@pytest.mark.parametrize("prompts", [None, 3, [None]])
+def test_what_is_not_a_prompt_is_refused(model, prompts):
+    with pytest.raises(ss.SteerscopeError, match=r"prompt.*text"):
+        model.generate(prompts)

@@ -86,3 +86,8 @@ def test_with_fewer_rows_than_dimensions_it_is_still_logistic_regression():
 def test_labels_that_cannot_be_learned_are_refused(labels, split_by, message):
     with pytest.raises(SteerscopeError, match=message):
         Probe.fit(capture_of(np.arange(32.0).reshape(8, 1, 4)), labels, split_by)
+
+
+def test_a_bare_array_is_refused_with_the_remedy():
+    with pytest.raises(SteerscopeError, match=r"not to ndarray.*model\.capture"):
+        Probe.fit(np.ones((20, 16)), [True, False] * 10)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,16 @@ _PAPERS = ["README.md", "LICEN[CS]E*", "NOTICE*"]
 _WEIGHTS = ["model.safetensors", "pytorch_model.bin"]
 _ADAPTER_WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
 _ADAPTER_SCALING = ("lora_alpha", "alpha_pattern", "use_rslora")
+_SIZES = (
+    "vocab_size",
+    "hidden_size",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "num_key_value_heads",
+    "head_dim",
+    "max_position_embeddings",
+)
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _MOST_ADAPTERS = 8
 
@@ -42,7 +53,7 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return self.base.config if self.base else _read_json(self.folder / "config.json")
+        return self.base.config if self.base else _read_config(self.folder / "config.json")
 
     @property
     def tokenizer_folder(self) -> Path:
@@ -197,9 +208,20 @@ def _read_card(file: Path) -> dict[str, Any]:
         ) from error
 
 
+def _read_config(file: Path) -> dict[str, Any]:
+    """Refuses mistyped numbers. Some architectures have a list or null in their place, so those pass."""
+    config = _read_json(file)
+    for name in (*_SIZES, "rope_theta", "rms_norm_eps"):
+        value, whole = config.get(name), name in _SIZES
+        if isinstance(value, str) or (isinstance(value, float) and (whole or not math.isfinite(value))):
+            expected = "a whole number" if whole else "a finite number"
+            raise SteerscopeError(f"In {file}, {name} must be {expected}, not {json.dumps(value)}.")
+    return config
+
+
 def _read_json(file: Path) -> dict[str, Any]:
     try:
-        content = json.loads(file.read_bytes())
+        content = json.loads(file.read_text("utf-8"))  # as transformers will, which takes no BOM
     except ValueError as error:
         raise SteerscopeError(f"{file} is not valid JSON: {error}") from error
     if not isinstance(content, dict):

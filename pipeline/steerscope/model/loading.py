@@ -1,5 +1,6 @@
 """Loads a checkpoint with transformers, or adopts one that is loaded already. Remote code is never run."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -139,7 +140,8 @@ def _device(device: str | torch.device | None) -> torch.device:
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if device in (None, "auto"):
         return torch.device(next(kind for kind, present in available.items() if present))
-    if not available.get(str(device).partition(":")[0]):
+    named = re.fullmatch(r"(\w+)(:[1-9]?[0-9])?", str(device))
+    if not (named and available.get(named[1])):
         usable = " or ".join(kind for kind, present in available.items() if present)
         raise SteerscopeError(f"There is no device {str(device)!r} here. Use {usable}.")
     return torch.device(device)

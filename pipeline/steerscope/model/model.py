@@ -129,6 +129,8 @@ class Model:
         self.check_ids(row.logit_bias, "logit_bias")
         if row.capture:
             self.identity.check_layers(row.capture.layers)
+            longest = min(len(row.ids) + row.max_tokens, self.context_length)
+            row.capture.check_positions(longest if row.capture.source == "generation" else len(row.ids))
 
     def check_length(self, tokens: int, limit: int, what: str) -> None:
         if tokens > limit:
@@ -315,6 +317,8 @@ def _listed(prompts: Any) -> tuple[list[Prompt], bool]:
     """The prompts as a list, and whether there was one on its own."""
     if isinstance(prompts, str):
         return [prompts], True
+    if not isinstance(prompts, Iterable):
+        raise SteerscopeError(f"Give a prompt as text or messages, or a list of prompts, not {prompts!r}.")
     listed: list[Any] = [prompts] if isinstance(prompts, Mapping) else list(prompts)
     return ([listed], True) if listed and isinstance(listed[0], Mapping) else (listed, False)
 

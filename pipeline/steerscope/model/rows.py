@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal
 
 from steerscope.errors import SteerscopeError
@@ -42,6 +42,11 @@ class Row:
         object.__setattr__(
             self, "stop", (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ())
         )
+        for name in ("temperature", "top_p", "repetition_penalty", "frequency_penalty", "presence_penalty"):
+            if not isinstance(getattr(self, name), Real):
+                raise SteerscopeError(f"{name} must be a number, not {getattr(self, name)!r}.")
+        if not isinstance(self.logit_bias, Mapping):
+            raise SteerscopeError(f"logit_bias must map token ids to numbers, not be {self.logit_bias!r}.")
         offsets = (self.frequency_penalty, self.presence_penalty, *self.logit_bias.values())
         rules = {
             "max_tokens": (isinstance(self.max_tokens, Integral) and self.max_tokens > 0, "1 or more"),

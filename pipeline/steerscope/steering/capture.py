@@ -66,11 +66,16 @@ class CaptureSpec(BaseModel):
     def one_row_each(self) -> bool:
         return self.position != "all" if isinstance(self.position, str) else len(self.position) == 1
 
+    def check_positions(self, total: int) -> None:
+        """Refuses indices that a text of up to `total` tokens cannot have."""
+        indices = () if isinstance(self.position, str) else self.position
+        if outside := [index for index in indices if not -total <= index < total]:
+            raise SteerscopeError(f"Cannot capture position {outside[0]} of {total} tokens.")
+
     def token_indices(self, prompt_length: int, total: int) -> list[int]:
         """The tokens that are read. A prompt's mean leaves out position 0, whose residual dwarfs the rest."""
         if not isinstance(self.position, str):
-            if outside := [index for index in self.position if not -total <= index < total]:
-                raise SteerscopeError(f"Cannot capture position {outside[0]} of {total} tokens.")
+            self.check_positions(total)
             return [index % total for index in self.position]
         prompt, reply = range(prompt_length), range(prompt_length, total)
         indices = {

@@ -52,6 +52,11 @@ class Probe(_Header, Stored):
         Texts with the same `split_by` value, prompt or activations stay on one side of every split. Layer and
         regularisation are chosen on development data, and `report` gives the result on the held-out rest.
         """
+        if not isinstance(capture, Capture):
+            raise SteerscopeError(
+                f"A probe is fitted to a Capture, which records the model and the layers, not to "
+                f"{type(capture).__name__}. Pass the whole result of model.capture(prompts)."
+            )
         from steerscope.steering.probe_fitting import fit_probe  # scikit-learn is slow to import
 
         weights, bias, report = fit_probe(capture, labels, split_by, seed)

@@ -28,8 +28,10 @@ class Condition(BaseModel):
     intervention: Intervention = Intervention()
     capture: CaptureSpec | None = None
     # Scored on the capture's rows or, without a capture, where the probes were fitted.
-    probes: Annotated[dict[Annotated[str, Field(max_length=100)], Probe], Field(max_length=64)] = {}
-    features: Annotated[tuple[FeatureSteering, ...], Field(max_length=64)] = ()
+    probes: Annotated[
+        dict[Annotated[str, Field(max_length=100)], Probe], Field(max_length=64, fail_fast=True)
+    ] = {}
+    features: Annotated[tuple[FeatureSteering, ...], Field(max_length=64, fail_fast=True)] = ()
     # How many of the autoencoder's most active features to list for each of those rows.
     top_features: Annotated[int, Field(ge=0, le=100)] = 0
 

@@ -56,6 +56,27 @@ def test_a_missing_wrong_or_revoked_key_is_refused(lab, shared):
     assert secret not in (lab.folder / "keys.json").read_text()
 
 
+def test_a_position_out_of_reach_is_refused_without_charge(lab, shared, model):
+    prompt = len(model.encode("Hello there"))
+    client = Client(shared.url, lab.keys.add("reacher", token_quota=prompt + 20))
+    endless = dict.fromkeys(model.end_ids, -100)
+
+    def ask(source, position, tokens):
+        name = client.register(capture=CaptureSpec(layers=[1], source=source, position=position))
+        return client.chat(model=name, max_completion_tokens=tokens, logit_bias=endless)
+
+    for asked in [
+        ("prompt", prompt, 8),
+        ("generation", prompt + 8, 8),
+        ("generation", -prompt - 9, 8),
+        ("generation", prompt + 20, None),  # only the quota ends this reply too soon
+    ]:
+        with pytest.raises(openai.BadRequestError, match="Cannot capture position"):
+            ask(*asked)
+    assert client.http.get("/v1/usage").json()["tokens"] == 0
+    assert client.capture(ask("generation", prompt + 7, 8)).positions.tolist() == [prompt + 7]
+
+
 def test_one_key_cannot_see_use_or_delete_anothers_artifacts(lab, shared, direction):
     owner, other = (Client(shared.url, lab.keys.add(name)) for name in ("owner", "other"))
     name = owner.register(intervention=direction.steer(1), capture=CaptureSpec(layers=[1]))

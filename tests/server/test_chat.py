@@ -8,6 +8,8 @@ from steerscope.protocol import Condition
 from steerscope.server.chat_request import ChatRequest
 from tests.server.clients import record
 
+JUNK = {f"key{number}": "x" for number in range(1000)}
+
 
 def test_a_reply_is_what_python_generates_and_says_how_it_came_about(client, model):
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello there"}]
@@ -133,12 +135,29 @@ def test_a_malformed_body_gets_an_error_in_openais_shape(client, body):
         (ChatRequest, {"model": "m", "messages": [{"role": "user", "content": [0] * 100}] * 100}),
         (Condition, {"intervention": {"edits": [0] * 100_000}}),
         (Condition, {"capture": {"layers": ["first"] * 100_000}}),
+        (ChatRequest, {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "logit_bias": JUNK}),
+        (Condition, {"probes": dict.fromkeys(JUNK, 0)}),
+        (Condition, {"features": [0] * 64}),
     ],
 )
 def test_a_long_list_of_mistakes_is_refused_at_the_first(shape, body):
     with pytest.raises(ValidationError) as refusal:
         shape.model_validate(body)
     assert refusal.value.error_count() <= 2
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "said"),
+    [
+        ("chat/completions", dict.fromkeys(range(100_000), 1), "100,000 keys"),
+        ("models", {"intervention": {"model": dict.fromkeys(range(100_000), 1)}}, "100,000 keys"),
+        ("models", {"k" * 100_000: 1}, "does not support `kkk"),
+    ],
+    ids=["many", "nested", "long"],
+)
+def test_very_many_or_long_keys_get_a_short_refusal(client, path, body, said):
+    answer = client.http.post(f"/v1/{path}", json=body)
+    assert answer.status_code == 400 and said in answer.text and len(answer.text) < 1000
 
 
 def test_a_prompt_at_the_limit_ends_with_length_and_one_over_it_is_refused(client, model):

@@ -68,7 +68,7 @@ class ChatRequest(_Strict):
     frequency_penalty: float = Field(0.0, ge=-2, le=2)
     presence_penalty: float = Field(0.0, ge=-2, le=2)
     logit_bias: dict[int, Annotated[float, Field(ge=-100, le=100)]] = Field(
-        default_factory=dict, max_length=1024
+        default_factory=dict, max_length=1024, fail_fast=True
     )
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=20)

@@ -65,6 +65,8 @@ class Completion:
         """Yields (choice, step). By a choice's last step its capture is stored; by the end, all is billed."""
         async with self._allowance() as max_tokens:
             rows = [replace(self._row, seed=c.record.seed, max_tokens=max_tokens) for c in self.choices]
+            if max_tokens < self._row.max_tokens:  # the quota may have put a captured position out of reach
+                self._service.model.check(rows[0])
             job = Job(rows, self.request.stream)
             self._service.batcher.submit(job)
             watch = asyncio.create_task(_stop_when(client_left, job))

@@ -13,6 +13,7 @@ from steerscope.errors import SteerscopeError
 from steerscope.server.settings import RETRY_AFTER_SECONDS
 
 CLIENT_LEFT = 499
+QUOTED_CHARACTERS = 200
 
 log = logging.getLogger("steerscope.server")
 
@@ -74,8 +75,13 @@ def log_failure(error: BaseException) -> None:
     log.error("%s%s\n%s", type(error).__name__, cause, "".join(traceback.format_tb(error.__traceback__)))
 
 
+def shortened(name: str) -> str:
+    """For quoting a client's own key in an error."""
+    return name if len(name) <= QUOTED_CHARACTERS else f"{name[:QUOTED_CHARACTERS]}..."
+
+
 def _invalid_request(problem: dict[str, Any]) -> ApiError:
-    param = ".".join(map(str, problem["loc"][1:]))
+    param = shortened(".".join(map(str, problem["loc"][1:])))
     if problem["type"] == "json_invalid" or isinstance(problem["input"], bytes):
         return ApiError(400, "invalid_json", "Send valid JSON, with Content-Type: application/json.")
     if problem["type"] == "extra_forbidden":

@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from steerscope.protocol import Capabilities, CaptureReference, Condition, Deleted, Listing, ModelCard, Usage
 from steerscope.server.accounts import Artifacts
+from steerscope.server.bodies import BoundedRoute
 from steerscope.server.chat_request import ChatRequest
 from steerscope.server.completion import Completion
 from steerscope.server.errors import ApiError
@@ -41,7 +42,7 @@ async def _artifacts(service: Served, key: Caller) -> Artifacts:
 Owned = Annotated[Artifacts, Depends(_artifacts)]
 
 # The gate has checked the key already. This tells the OpenAPI page to ask for one.
-router = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))])
+router = APIRouter(route_class=BoundedRoute, dependencies=[Depends(HTTPBearer(auto_error=False))])
 
 
 @router.post("/v1/chat/completions")

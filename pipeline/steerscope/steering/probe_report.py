@@ -1,6 +1,8 @@
 """How well a probe did on data that it never saw, beside what chance does."""
 
-from pydantic import BaseModel
+from typing import Annotated
+
+from pydantic import BaseModel, FailFast
 
 
 class Scores(BaseModel, frozen=True):
@@ -26,7 +28,7 @@ class ProbeReport(BaseModel, frozen=True):
     development: Counts
     test: Counts
     # The examples that were held out, as indices into the capture's, for testing other predictors alike.
-    test_examples: list[int]
+    test_examples: Annotated[list[int], FailFast()]
     held_out: Scores
     majority: Scores
     shuffled: Scores

@@ -32,9 +32,17 @@ def test_keys_are_added_limited_revoked_and_listed(tmp_path, monkeypatch):
         ("add", "ada"): "already",
         ("add", "../x"): "a-z",
         ("revoke", "bo"): "no key",
+        ("list", "--keys", "kyes.json"): "no file kyes.json",
     }.items():
         with pytest.raises(SteerscopeError, match=message):
             run("keys", *arguments)
+
+
+def test_a_keys_file_saved_with_a_byte_order_mark_is_read(tmp_path):
+    file = tmp_path / "keys.json"
+    secret = KeyRing(str(file)).add("ada")
+    file.write_text(file.read_text(), "utf-8-sig")
+    assert KeyRing(str(file)).find(secret).name == "ada"
 
 
 def test_shutdown_finishes_a_reply_and_the_log_holds_no_prompt_or_key(

@@ -8,6 +8,7 @@ from rich.table import Table
 
 from steerscope import progress
 from steerscope.cli.serve import require_extra
+from steerscope.errors import SteerscopeError
 
 if TYPE_CHECKING:
     from steerscope.server.keys import KeyRing
@@ -32,8 +33,10 @@ def add(name: Name, keys: File = DEFAULT_FILE, tokens: Tokens = None, storage_mb
 @keys_app.command("list")
 def list_keys(keys: File = DEFAULT_FILE) -> None:
     """List the keys and their quotas."""
+    if not (ring := _ring(keys)).exists():
+        raise SteerscopeError(f"There is no file {keys}. Name yours with --keys, or make it with `keys add`.")
     table = Table("name", "state", "tokens", "storage (MB)", box=None)
-    for key in _ring(keys).read():
+    for key in ring.read():
         tokens = "no limit" if key.token_quota is None else f"{key.token_quota:,}"
         storage = "no limit" if key.storage_quota is None else f"{key.storage_quota / MEGABYTE:,g}"
         table.add_row(key.name, "revoked" if key.revoked else "valid", tokens, storage)

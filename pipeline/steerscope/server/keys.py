@@ -3,6 +3,7 @@
 import hashlib
 import re
 import secrets
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
@@ -45,6 +46,9 @@ class KeyRing:
         self._url = url
         folder, slash, self._name = str(url).replace("\\", "/").rpartition("/")
         self._store = Store(folder + slash or ".")
+
+    def exists(self) -> bool:
+        return self._store.size(self._name) is not None
 
     def read(self) -> list[Key]:
         data = self._store.read(self._name)
@@ -101,7 +105,7 @@ class KeyRing:
 
 @lru_cache(maxsize=1)
 def _parse(data: bytes) -> _KeyFile:
-    return _KeyFile.model_validate_json(data)
+    return _KeyFile.model_validate_json(data.removeprefix(BOM_UTF8))
 
 
 def _new_secret() -> str:

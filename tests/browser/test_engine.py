@@ -164,6 +164,7 @@ def test_padding_never_appears_however_hard_the_steering(model, reference):
         ({"rows": [{}] * 9}, "rows has 9 entries"),
         ({"rows": [{"refusal": 1}], "layers": {"refusal": 3}}, 'layer of "refusal" is 3'),
         ({"maxTokens": 0}, "maxTokens is 0"),
+        ({"max_tokens": 8}, 'name is "max_tokens"'),
         ({"temperature": -1}, "temperature is -1"),
         ({"forceTokens": [10**6]}, r"forceTokens\[0\] is 1000000"),
     ],

@@ -18,6 +18,20 @@ import type { GenerateSettings } from "./protocol";
 import type { Sliders } from "./sliders";
 import type { Text, TextStream } from "./text";
 
+const OPTIONS: (keyof GenerateSettings)[] = [
+  "messages",
+  "text",
+  "promptIds",
+  "rows",
+  "layers",
+  "maxTokens",
+  "lens",
+  "forceTokens",
+  "temperature",
+  "seed",
+  "repetitionPenalty",
+];
+
 interface Row {
   text: TextStream;
   finished: boolean;
@@ -45,6 +59,7 @@ export class Generation {
     text: Text,
   ) {
     const { network, decoding } = manifest;
+    for (const name of Object.keys(settings)) checkChoice("An option's name", name, OPTIONS);
     const { rows = [{}], layers, forceTokens = [], lens = true, temperature = 0 } = settings;
     this.steering = checkList("rows", rows, 1, MAX_ROWS).map((row) => sliders.sum(row, layers));
     this.rows = rows.map(() => ({ text: text.stream(), finished: false }));
@@ -117,11 +132,11 @@ export class Generation {
   }
 
   private accept({ chosen, residuals, lens }: StepOutput, { precision }: Backend): Step {
-    const { network, tokenizer } = this.manifest;
+    const { tokenizer } = this.manifest;
     const index = this.history.length;
-    // What is not finite at one level stays so up to the last.
-    const lastLevel = (row: number) => this.rowOf(residuals, row).subarray(-network.hiddenSize);
-    if (this.rows.some(({ finished }, row) => !finished && !allFinite(lastLevel(row), precision))) {
+    if (
+      this.rows.some(({ finished }, row) => !finished && !allFinite(this.rowOf(residuals, row), precision))
+    ) {
       const message = `The model's activations overflowed ${precision}, so the reply was stopped.`;
       throw new SteerscopeError("not-finite", `${message} Weaker steering may help.`);
     }

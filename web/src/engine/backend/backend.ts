@@ -65,5 +65,6 @@ export function partOf<Values extends Int32Array | Float32Array>(all: Values, in
 export function allFinite(values: Float32Array, precision: Precision): boolean {
   // Some GPUs stop at the largest float16 where others go to infinity.
   const limit = precision === "float16" ? 65504 : Number.POSITIVE_INFINITY;
-  return values.every((value) => Math.abs(value) < limit);
+  for (let at = 0; at < values.length; at++) if (!(Math.abs(values[at]) < limit)) return false;
+  return true;
 }

@@ -1,5 +1,5 @@
 import { isEmbedded, manifest } from "../site";
-import { run } from "../state/run";
+import { replying, run } from "../state/run";
 import { Notices } from "./EngineStatus";
 import { HeatMap } from "./HeatMap";
 import { Inside } from "./Inside";
@@ -14,12 +14,15 @@ import { Sliders } from "./Sliders";
 import { Storage } from "./Storage";
 import { Tour } from "./Tour";
 
-/** The only part that is drawn again for each frame of a reply. */
-function Results() {
-  if (!run.value) return <NoReplies />;
+/** This and `Readings` are the only parts that are drawn again for each frame of a reply. */
+function Answers() {
+  return replying.value ? <Replies run={replying.value} /> : <NoReplies />;
+}
+
+function Readings() {
+  if (!run.value) return null;
   return (
     <>
-      <Replies run={run.value} />
       <Inside run={run.value} />
       {!isEmbedded && (
         <>
@@ -46,7 +49,8 @@ export function App() {
           <Share />
         </div>
       )}
-      <Results />
+      <Answers />
+      <Readings />
       {isEmbedded && <OpenInFull />}
       <Storage />
     </>

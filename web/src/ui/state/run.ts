@@ -1,6 +1,6 @@
 /** The run on show, whether it was recorded at build time or is streaming now. */
 
-import { signal } from "@preact/signals";
+import { batch, signal } from "@preact/signals";
 import type { Settings } from "./settings";
 
 export type LensKind = "raw" | "tuned";
@@ -50,6 +50,8 @@ export interface Run {
 }
 
 export const run = signal<Run | null>(null);
+/** The same run for the replies, which get a new one a frame before the ladders and charts do. */
+export const replying = signal<Run | null>(null);
 
 let newest: Run | null = null;
 let isScheduled = false;
@@ -61,7 +63,14 @@ export function show(next: Run | null = newest): void {
   isScheduled = true;
   requestAnimationFrame(() => {
     isScheduled = false;
-    run.value = newest && { ...newest };
+    const shown = newest && { ...newest };
+    // Drawing the rest would hold back the first words. It never waits twice, so it follows a moving slider.
+    const textFirst = shown?.streaming && shown.live !== run.peek()?.live && replying.peek() === run.peek();
+    batch(() => {
+      replying.value = shown;
+      if (!textFirst) run.value = shown;
+    });
+    if (textFirst) show();
   });
 }
 

@@ -129,6 +129,15 @@ def test_a_fallback_that_could_not_be_downloaded_is_tried_again(page, tiny_site)
         assert model.status["backend"] == "cpu"
 
 
+def test_a_stored_model_loads_while_garbage_is_being_collected(page, tiny_site):
+    start = "import('./steerscope.js').then(s => s.load({ backend: 'cpu' })).then(m => self.m = m); 0"
+    with host_with(tiny_site, "setInterval(gc, 2)") as host:
+        for _ in ("cold", "warm"):
+            page.goto(host.blank_url)
+            page.evaluate(start)
+            assert page.wait_for_function("self.m?.cached", timeout=60_000).json_value()
+
+
 def test_with_little_memory_the_cpu_keeps_the_weights_packed_and_agrees_all_the_same(page, tiny_site):
     reference, runs = reference_of(tiny_site), []
     for gigabytes in (2, 8):

@@ -14,7 +14,7 @@ def chromium_path(playwright):
 
 
 def launch_chromium(playwright, *flags):
-    args = ["--enable-unsafe-webgpu", *flags]
+    args = ["--enable-unsafe-webgpu", "--js-flags=--expose-gc", *flags]
     return playwright.chromium.launch(executable_path=chromium_path(playwright), args=args)
 
 

@@ -25,14 +25,21 @@ async function keysOf(cache: Cache | null): Promise<string[]> {
   return requests?.map((request) => request.url) ?? [];
 }
 
-/** From a blob, because in Chromium such a read of a cached response's own body sometimes never ends. */
+/** Chromium's garbage collector takes a reader that nothing else holds, and its read then never ends. */
+const readersAtWork = new Set<ReadableStreamBYOBReader>();
+
 async function fill({ buffer }: Bytes, blob: Blob): Promise<Bytes> {
   const reader = blob.stream().getReader({ mode: "byob" });
-  for (let filled = 0; filled < blob.size; ) {
-    const { value, done } = await reader.read(new Uint8Array(buffer, filled, blob.size - filled));
-    if (done) throw new Error("The stored chunk ended early.");
-    buffer = value.buffer;
-    filled += value.length;
+  readersAtWork.add(reader);
+  try {
+    for (let filled = 0; filled < blob.size; ) {
+      const { value, done } = await reader.read(new Uint8Array(buffer, filled, blob.size - filled));
+      if (done) throw new Error("The stored chunk ended early.");
+      buffer = value.buffer;
+      filled += value.length;
+    }
+  } finally {
+    readersAtWork.delete(reader);
   }
   return new Uint8Array(buffer, 0, blob.size);
 }

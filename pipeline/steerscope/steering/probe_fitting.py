@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from steerscope.errors import SteerscopeError
 from steerscope.steering.capture import Capture
@@ -27,6 +28,8 @@ Indices = NDArray[np.intp]
 Split = tuple[Indices, Indices]
 
 
+# numpy and scipy each bring a pool of threads, and in L-BFGS the two take turns at starving each other.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def fit_probe(
     capture: Capture, labels: Sequence[bool] | ArrayLike, split_by: Sequence[Hashable] | None, seed: int
 ) -> tuple[Floats, float, ProbeReport]:

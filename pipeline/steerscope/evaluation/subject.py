@@ -73,7 +73,7 @@ class Subject:
             return self.layer
         if self.behaviour is None:
             return default_layer(layers)
-        return min(round(self.behaviour.depth * layers), layers - 1)
+        return default_layer(layers, self.behaviour.depth)
 
 
 @cache

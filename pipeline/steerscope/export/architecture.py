@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from steerscope.errors import SteerscopeError
+from steerscope.quantise.packed import BLOCK
 from steerscope.reference import ROPE_SCALINGS, head_size, rope_parameters
 
 MODEL_TYPES = ("llama", "qwen2", "qwen3")
-BLOCK_SIZE = 32
 # At 4 bits this is 1.2 GB, which still fits WebAssembly's memory beside the cache.
 MAX_PARAMETERS = 2_100_000_000
 ADVICE = (
@@ -62,9 +62,9 @@ def _obstacle(config: Mapping[str, Any]) -> str | None:
     except KeyError as missing:
         return f"its config.json has no {missing}"
     widths = (shape.hidden_size, shape.intermediate_size, shape.heads * shape.head_size)
-    if any(width % BLOCK_SIZE for width in widths) or shape.head_size % 16:
+    if any(width % BLOCK for width in widths) or shape.head_size % 16:
         return (
-            f"its widths {widths} must be multiples of {BLOCK_SIZE}, "
+            f"its widths {widths} must be multiples of {BLOCK}, "
             f"and its head size ({shape.head_size}) a multiple of 16"
         )
     if parameters > MAX_PARAMETERS:

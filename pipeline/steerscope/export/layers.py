@@ -10,12 +10,12 @@ import numpy as np
 from ml_dtypes import uint4
 from numpy.typing import DTypeLike
 
-from steerscope.export.architecture import BLOCK_SIZE
 from steerscope.export.builder import ABSENT, Builder
 from steerscope.export.tensors import Tensors, always_float32
+from steerscope.quantise.packed import BLOCK
 
 Precision = Literal["float16", "float32"]
-_FOUR_BIT = {"bits": 4, "block_size": BLOCK_SIZE}
+_FOUR_BIT = {"bits": 4, "block_size": BLOCK}
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Layers:
     def linear(self, x: str, name: str, bias: str = ABSENT) -> str:
         g, (rows, width), bias = self.graph, self._size(name), bias or self.small(f"{name}.bias")
         # With an odd number of blocks, a row of zero points has padding that DequantizeLinear cannot skip.
-        if self.target.unpacked and width % (2 * BLOCK_SIZE) == 0:
+        if self.target.unpacked and width % (2 * BLOCK) == 0:
             product = g.op("FusedMatMul", x, self._unpacked(name), transB=1)
             return g.op("Add", product, bias) if bias else product
         return g.op("MatMulNBits", x, *self._matrix(name), ABSENT, bias, N=rows, K=width, **_FOUR_BIT)
@@ -96,9 +96,9 @@ class Layers:
         # The fused kernel wants Q, K and V apart, which would cost attention a dispatch. So all three
         # travel as its Q, and its K and V are a few rows of zeros that nothing reads.
         g, (rows, width), unused_rows = self.graph, self._size(name), 8
-        blocks = (unused_rows, width // BLOCK_SIZE)
+        blocks = (unused_rows, width // BLOCK)
         unused = (
-            g.constant(np.zeros((*blocks, BLOCK_SIZE // 2)), np.uint8, "unused.values"),
+            g.constant(np.zeros((*blocks, BLOCK // 2)), np.uint8, "unused.values"),
             g.constant(np.zeros(blocks), self.dtype, "unused.scales"),
             ABSENT,
         )
@@ -137,11 +137,11 @@ class Layers:
             zeros = g.external(f"{name}.zeros", uint4, blocks, file=f"{name}.zero_points")
         else:
             zeros = g.constant(np.full(blocks, 8), uint4, f"middle.{blocks}")
-        return g.op("DequantizeLinear", codes, self._shared(f"{name}.scales"), zeros, block_size=BLOCK_SIZE)
+        return g.op("DequantizeLinear", codes, self._shared(f"{name}.scales"), zeros, block_size=BLOCK)
 
     def _size(self, name: str) -> tuple[int, int]:
         rows, blocks = self.tensors.shared[f"{name}.scales"].shape
-        return rows, blocks * BLOCK_SIZE
+        return rows, blocks * BLOCK
 
     def _matrix(self, name: str) -> list[str]:
         return [self._shared(f"{name}.{part}") for part in ("values", "scales", "zero_points")]

@@ -21,8 +21,8 @@ Pooling = Literal["mean", "last"]
 """The mean of the reply's tokens, or the last token before the ending that the two replies share."""
 
 
-def default_layer(layers: int) -> int:
-    return min(round(0.56 * layers), layers - 1)
+def default_layer(layers: int, depth: float = 0.56) -> int:
+    return min(round(depth * layers), layers - 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,6 +6,9 @@ import type { SteerscopeError } from "../errors";
 import type { Loader } from "../loader";
 import type { Readout } from "./readout";
 
+/** How many tokens a lens lists at each level. */
+export const TOP = 10;
+
 /** For each row, the vector to add at each layer that it steers. */
 export type Steering = Map<number, ArrayLike<number>>[];
 

@@ -1,6 +1,6 @@
 /** Decode steps for a fixed number of rows. Between steps nothing waits for JavaScript. */
 
-import type { Decoder, Steering, StepInput, StepOutput } from "../backend/backend";
+import { type Decoder, type Steering, type StepInput, type StepOutput, TOP } from "../backend/backend";
 import type { SessionOptions } from "../backend/runtime";
 import type { Workshop } from "./backend";
 import { KvCache } from "./cache";
@@ -8,7 +8,6 @@ import { Memory, type Slot, type Slots } from "./memory";
 import { Program } from "./program";
 import { replay } from "./replay";
 
-const TOP = 10;
 const ATTENTION_TILE = 64;
 /** What the fused kernel of the single-row graph binds at the least. */
 const FUSED_BINDINGS = 10;

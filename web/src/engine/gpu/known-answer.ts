@@ -1,13 +1,12 @@
 /** Holds a decoder to a short run that the numpy reference made at build time. */
 
 import type { Lens } from "../api";
-import { lensAt } from "../backend/backend";
+import { lensAt, TOP } from "../backend/backend";
 import { SteerscopeError } from "../errors";
 import type { Workshop } from "./backend";
 import type { GpuDecoder } from "./decoder";
 import type { Prefill } from "./prefill";
 
-const TOP = 10;
 /** As a share of the expected probability. Rounding stays well below these, and faults well above. */
 const TOLERANCE = { float16: 0.08, float32: 0.01 };
 

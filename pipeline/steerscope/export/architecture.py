@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from steerscope.errors import SteerscopeError
+from steerscope.model.config import LLAMA_LIKE_TYPES
 from steerscope.quantise.packed import BLOCK
 from steerscope.reference import ROPE_SCALINGS, head_size, rope_parameters
 
-MODEL_TYPES = ("llama", "qwen2", "qwen3")
 # At 4 bits this is 1.2 GB, which still fits WebAssembly's memory beside the cache.
 MAX_PARAMETERS = 2_100_000_000
 ADVICE = (
@@ -46,7 +46,7 @@ def check_exportable(config: Mapping[str, Any]) -> None:
 
 
 def _obstacle(config: Mapping[str, Any]) -> str | None:
-    if config.get("model_type") not in MODEL_TYPES:
+    if config.get("model_type") not in LLAMA_LIKE_TYPES:
         return f"its architecture is {config.get('model_type')!r}"
     if config.get("quantization_config"):
         return "it is quantised already, and the original weights are needed"

@@ -1,8 +1,6 @@
 """Finds a checkpoint by hub name or folder. Weights are fetched only when something needs them."""
 
 import hashlib
-import json
-import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from steerscope.errors import SteerscopeError
+from steerscope.model.config import blaming_config, read_config, read_json
 from steerscope.model.fingerprint import digest, fingerprint_files
 from steerscope.steering import ModelIdentity
 
@@ -18,16 +17,6 @@ _PAPERS = ["README.md", "LICEN[CS]E*", "NOTICE*"]
 _WEIGHTS = ["model.safetensors", "pytorch_model.bin"]
 _ADAPTER_WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
 _ADAPTER_SCALING = ("lora_alpha", "alpha_pattern", "use_rslora")
-_SIZES = (
-    "vocab_size",
-    "hidden_size",
-    "intermediate_size",
-    "num_hidden_layers",
-    "num_attention_heads",
-    "num_key_value_heads",
-    "head_dim",
-    "max_position_embeddings",
-)
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _MOST_ADAPTERS = 8
 
@@ -51,9 +40,13 @@ class Checkpoint:
     base: "Checkpoint | None" = None
     """The model that this one adapts, if it is a PEFT adapter."""
 
+    @property
+    def config_file(self) -> Path:
+        return self.base.config_file if self.base else self.folder / "config.json"
+
     @cached_property
     def config(self) -> dict[str, Any]:
-        return self.base.config if self.base else _read_config(self.folder / "config.json")
+        return read_config(self.config_file)
 
     @property
     def tokenizer_folder(self) -> Path:
@@ -69,7 +62,7 @@ class Checkpoint:
             if (self.folder / name).is_file():
                 return [self.folder / name]
             if index.is_file():
-                return self._fetch_shards(sorted(set(_read_json(index).get("weight_map", {}).values())))
+                return self._fetch_shards(sorted(set(read_json(index).get("weight_map", {}).values())))
         raise SteerscopeError(f"{self.name} has no weights: there is no model.safetensors, nor shards of it.")
 
     @cached_property
@@ -77,7 +70,7 @@ class Checkpoint:
         own = fingerprint_files(self.weight_files)
         if self.base is None:
             return own
-        adapter = _read_json(self.folder / "adapter_config.json")
+        adapter = read_json(self.folder / "adapter_config.json")
         return digest([self.base.fingerprint, own, *(repr(adapter.get(key)) for key in _ADAPTER_SCALING)])
 
     @cached_property
@@ -91,13 +84,13 @@ class Checkpoint:
 
     @cached_property
     def identity(self) -> ModelIdentity:
-        sizes = self.config
-        if not {"num_hidden_layers", "hidden_size"} <= sizes.keys():
+        layers, width = self.config.get("num_hidden_layers"), self.config.get("hidden_size")
+        if not (isinstance(layers, int) and isinstance(width, int)):
             from transformers import AutoConfig  # knows each architecture's own words for them
 
-            config = AutoConfig.for_model(**sizes).get_text_config()
-            sizes = {"num_hidden_layers": config.num_hidden_layers, "hidden_size": config.hidden_size}
-        layers, width = sizes["num_hidden_layers"], sizes["hidden_size"]
+            with blaming_config(self.config_file):
+                config = AutoConfig.for_model(**self.config).get_text_config()
+            layers, width = config.num_hidden_layers, config.hidden_size
         return ModelIdentity(self.name, self.revision, self.fingerprint, layers, width)
 
     @cached_property
@@ -143,7 +136,7 @@ def _open(source: str | Path, revision: str | None, adapters_left: int) -> Check
 
 
 def _open_base(name: str, folder: Path, adapters_left: int) -> Checkpoint:
-    adapter = _read_json(folder / "adapter_config.json")
+    adapter = read_json(folder / "adapter_config.json")
     base = adapter.get("base_model_name_or_path")
     if not base or not adapters_left:
         raise SteerscopeError(f"The adapter {name} leads to no base model. Set base_model_name_or_path.")
@@ -206,24 +199,3 @@ def _read_card(file: Path) -> dict[str, Any]:
         raise SteerscopeError(
             f"The header of {file}, which names the licence, is not valid: {error}"
         ) from error
-
-
-def _read_config(file: Path) -> dict[str, Any]:
-    """Refuses mistyped numbers. Some architectures have a list or null in their place, so those pass."""
-    config = _read_json(file)
-    for name in (*_SIZES, "rope_theta", "rms_norm_eps"):
-        value, whole = config.get(name), name in _SIZES
-        if isinstance(value, str) or (isinstance(value, float) and (whole or not math.isfinite(value))):
-            expected = "a whole number" if whole else "a finite number"
-            raise SteerscopeError(f"In {file}, {name} must be {expected}, not {json.dumps(value)}.")
-    return config
-
-
-def _read_json(file: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(file.read_text("utf-8"))  # as transformers will, which takes no BOM
-    except ValueError as error:
-        raise SteerscopeError(f"{file} is not valid JSON: {error}") from error
-    if not isinstance(content, dict):
-        raise SteerscopeError(f"{file} must hold a JSON object.")
-    return content

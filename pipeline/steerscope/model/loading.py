@@ -14,6 +14,7 @@ from transformers.utils import logging
 
 from steerscope.errors import SteerscopeError
 from steerscope.model.checkpoint import Checkpoint, open_checkpoint
+from steerscope.model.config import blaming_config
 from steerscope.model.model import Model
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -37,7 +38,7 @@ def load(
     checkpoint = source if isinstance(source, Checkpoint) else open_checkpoint(source, revision)
     _check_decoder(checkpoint)
     place, precision = _device(device), _dtype(dtype)
-    with _quietly():
+    with _quietly(), blaming_config(checkpoint.config_file):
         tokenizer = tokenizer or _load_tokenizer(checkpoint.tokenizer_folder)
         network = _load_network(checkpoint, precision, len(tokenizer))
     return Model(network.to(place).eval().requires_grad_(False), tokenizer, checkpoint)
@@ -103,6 +104,9 @@ def _load_network(checkpoint: Checkpoint, dtype: torch.dtype, token_count: int) 
             use_kernels=False,
             attn_implementation=None,
             experts_implementation=None,
+            # What a forward pass returns is not for config.json to say.
+            return_dict=True,
+            output_hidden_states=False,
             output_loading_info=True,
             ignore_mismatched_sizes=True,
         )

@@ -42,8 +42,9 @@ def test_steering_is_added_after_each_block_from_its_position_on(tiny_qwen2):
         {"rope_scaling": YARN},
         {"rope_scaling": YARN | {"attention_factor": 1.3, "beta_fast": 16.0, "truncate": False}},
         {"rope_scaling": YARN | {"mscale": 2.0, "mscale_all_dim": 0.5}},
+        {"rope_scaling": YARN | {"factor": None, "truncate": None, "beta_fast": None, "beta_slow": 0}},
     ],
-    ids=["theta", "new spelling", "dynamic", "yarn", "yarn with options", "yarn with mscale"],
+    ids=["theta", "new spelling", "dynamic", "yarn", "yarn with options", "yarn with mscale", "yarn nulls"],
 )
 def test_rope_is_read_as_transformers_reads_it(rope, tmp_path):
     assert_reference_matches(*both(make_tiny(tmp_path, **rope)), IDS)

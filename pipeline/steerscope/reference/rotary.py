@@ -17,7 +17,12 @@ def rope_parameters(config: Mapping[str, Any]) -> dict[str, Any]:
         "rope_theta": config.get("rope_theta", 10000.0),
         "original_max_position_embeddings": config.get("max_position_embeddings"),
     }
-    return defaults | {key: value for key, value in given.items() if value is not None}
+    rope = defaults | {key: value for key, value in given.items() if value is not None}
+    if rope["rope_type"] == "yarn":  # To transformers, these two are not at their defaults when null.
+        rope["truncate"] = given.get("truncate", True)
+        if "factor" not in rope and (longest := config.get("max_position_embeddings")):
+            rope["factor"] = longest / rope["original_max_position_embeddings"]
+    return rope
 
 
 def head_size(config: Mapping[str, Any]) -> int:
@@ -45,8 +50,8 @@ def _yarn(frequencies: np.ndarray, rope: Parameters) -> np.ndarray:
         period = rope["original_max_position_embeddings"] / (turns * 2 * math.pi)
         return len(frequencies) * math.log(period, rope["rope_theta"])
 
-    first, last = index_with(rope.get("beta_fast", 32)), index_with(rope.get("beta_slow", 1))
-    if rope.get("truncate", True):
+    first, last = index_with(rope.get("beta_fast") or 32), index_with(rope.get("beta_slow") or 1)
+    if rope["truncate"]:
         first, last = math.floor(first), math.ceil(last)
     first, last = max(first, 0), min(last, 2 * len(frequencies) - 1)
     return np.clip((np.arange(len(frequencies)) - first) / (last - first or 1e-3), 0, 1)

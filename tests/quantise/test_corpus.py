@@ -1,8 +1,11 @@
+import numpy as np
 import pytest
 
 from steerscope.errors import SteerscopeError
+from steerscope.model import load
 from steerscope.quantise import QUICK, gather_corpus, read_calibration_text
 from steerscope.quantise.passages import split_passages
+from tests.support.tiny import make_tiny
 
 LOG = "\n\n".join(f"Day {day}: the wind turned, and we made {day * 7} miles." for day in range(400))
 
@@ -15,6 +18,20 @@ def test_held_out_text_has_both_kinds_and_is_never_fitted_on(corpus):
     )
     assert len(fit) == 48
     assert not fit & held_out
+
+
+def test_texts_fit_a_short_context(tmp_path):
+    model = load(make_tiny(tmp_path, max_position_embeddings=24), device="cpu")
+    assert max(len(sample.ids) for sample in gather_corpus(model, QUICK).held_out.samples) == 24
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, r"damaged: model\.norm\.weight"), (3e38, "overflow")]
+)
+def test_a_model_that_cannot_reply_gives_no_corpus(value, message, tmp_path):
+    folder = make_tiny(tmp_path, edit=lambda tensors: tensors["model.norm.weight"].fill(value))
+    with pytest.raises(SteerscopeError, match=message):
+        gather_corpus(load(folder, device="cpu"), QUICK)
 
 
 def test_a_repeated_paragraph_is_not_held_out_too():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import save
 
 from steerscope.errors import SteerscopeError
 from steerscope.model import load
@@ -53,6 +54,15 @@ def test_weights_survive_their_file(original, tmp_path):
     np.testing.assert_equal(loaded.arrays(), weights.arrays())
 
 
+def test_a_file_that_holds_no_whole_weights_is_named(plain, tmp_path):
+    path = tmp_path / "weights.safetensors"
+    plain.save(path)
+    for content, message in [(path.read_bytes()[:-9], "cut short"), (save({}), "not quantised weights")]:
+        path.write_bytes(content)
+        with pytest.raises(SteerscopeError, match=f"{path.name}.*{message}"):
+            QuantisedWeights.load(path)
+
+
 def test_fidelity_is_the_divergence_that_the_reference_finds(original, plain, corpus):
     arrays = {name: tensor.numpy() for name, tensor in original.network.state_dict().items()}
     true, rounded = (
@@ -90,10 +100,34 @@ def test_weights_that_would_compute_something_else_are_refused(original, plain, 
         measure_fidelity(original, misread, corpus)
 
 
-def test_a_weight_that_is_not_finite_is_named(tmp_path):
-    folder = make_tiny(tmp_path, edit=lambda tensors: tensors["model.norm.weight"].put(3, np.nan))
-    with pytest.raises(SteerscopeError, match=r"model\.norm\.weight"):
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("model.norm.weight", np.nan, "not finite"),
+        ("model.layers.1.mlp.up_proj.weight", -np.inf, "not finite"),
+        ("model.layers.1.mlp.up_proj.weight", -1e7, "float16"),
+        ("model.norm.weight", 1e5, "float16"),
+    ],
+)
+def test_a_weight_that_cannot_be_stored_is_named(name, value, message, tmp_path):
+    folder = make_tiny(tmp_path, edit=lambda tensors: tensors[name].put(3, value))
+    with pytest.raises(SteerscopeError, match=f"{name}.*{message}"):
         quantise(load(folder), QUICK)
+
+
+def test_a_width_that_fills_no_whole_blocks_is_named(tmp_path):
+    with pytest.raises(SteerscopeError, match=r"down_proj\.weight has 250 columns"):
+        quantise(load(make_tiny(tmp_path, intermediate_size=250)), QUICK)
+
+
+def test_another_architecture_is_refused(tiny_gpt2):
+    with pytest.raises(SteerscopeError, match="Llama, Qwen2 or Qwen3"):
+        quantise(tiny_gpt2, QUICK)
+
+
+def test_calibration_on_no_text_is_refused(original):
+    with pytest.raises(SteerscopeError, match="more `replies` or `passages`"):
+        quantise(original, QuantisationSettings(replies=0, passages=0))
 
 
 def test_the_digest_follows_what_changes_the_weights():

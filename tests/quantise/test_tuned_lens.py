@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from transformers import OPTConfig, OPTForCausalLM
 
+from steerscope.errors import SteerscopeError
 from steerscope.model import load
-from steerscope.quantise import QUICK, fit_tuned_lens, lens_agreement, quantise, tuned_lens_for
+from steerscope.quantise import QUICK, fit_tuned_lens, gather_corpus, lens_agreement, quantise, tuned_lens_for
 from steerscope.quantise.lens import MAX_BYTES, lens_rank
 from steerscope.steering.tuned_lens import TunedLens
+from tests.support.tiny import make_tiny
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +58,63 @@ def test_it_is_fitted_once_for_each_set_of_weights(tiny_llama, tmp_path, monkeyp
         np.testing.assert_equal(tuned_lens_for(model).halves(), first.halves())
     quantise(model, QUICK).apply(model)
     assert not np.array_equal(tuned_lens_for(model).bias, first.bias)
+
+
+@pytest.fixture
+def fits(tuned, tmp_path, monkeypatch):
+    """Stands in for fitting, and lists the models that it was asked for."""
+    asked = []
+    monkeypatch.setenv("STEERSCOPE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("steerscope.quantise.lens.gather_corpus", lambda model, _: asked.append(model))
+    monkeypatch.setattr("steerscope.quantise.lens.fit_tuned_lens", lambda *_: tuned)
+    return asked
+
+
+def test_a_change_to_the_config_or_to_one_weight_gets_a_new_lens(fits, tmp_path):
+    for theta in (1e4, 1e4, 500.0):
+        model = load(make_tiny(tmp_path / "model", rope_theta=theta), device="cpu")
+        tuned_lens_for(model)
+    assert len(fits) == 2
+    model.blocks[1].mlp.down_proj.weight[7, 7] += 1
+    tuned_lens_for(model)
+    assert len(fits) == 3
+
+
+def test_a_damaged_lens_in_the_cache_is_replaced(original, fits, tmp_path):
+    tuned_lens_for(original)
+    [file] = (tmp_path / "cache/tuned-lenses").iterdir()
+    whole = file.read_bytes()
+    file.write_bytes(whole[: len(whole) // 2])
+    tuned_lens_for(original)
+    assert file.read_bytes() == whole
+
+
+def test_a_cache_that_cannot_be_written_loses_no_lens(original, tuned, fits, tmp_path):
+    (tmp_path / "cache").touch()
+    assert tuned_lens_for(original) is tuned
+
+
+def test_it_is_fitted_to_another_architecture(tiny_gpt2, corpus):
+    lens = fit_tuned_lens(tiny_gpt2, corpus)
+    assert lens.up[:-1].any()
+    assert np.isfinite(tiny_gpt2.lens("Hi", tuned=lens).probs).all()
+
+
+def test_it_is_fitted_where_the_head_is_narrower_than_the_residual(original, corpus):
+    sizes = {"hidden_size": 32, "word_embed_proj_dim": 16, "ffn_dim": 32, "num_attention_heads": 4}
+    network = OPTForCausalLM(OPTConfig(vocab_size=1400, num_hidden_layers=2, **sizes)).eval()
+    model = load(network, original.tokenizer)
+    assert np.isfinite(model.lens("Hi", tuned=fit_tuned_lens(model, corpus)).probs).all()
+
+
+def test_a_model_too_large_for_the_budget_still_gets_a_lens(original, corpus, monkeypatch):
+    monkeypatch.setattr("steerscope.quantise.lens.MAX_BYTES", 2000)
+    assert fit_tuned_lens(original, corpus).down.shape == (4, 128, 8)
+
+
+def test_fitting_on_no_text_is_refused(original):
+    with pytest.raises(SteerscopeError, match="more `replies` or `passages`"):
+        fit_tuned_lens(original, gather_corpus(original, QUICK))
 
 
 @pytest.mark.parametrize(("levels", "hidden"), [(33, 960), (25, 896), (29, 2048), (4, 128)])

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import torch
 
 from steerscope import progress
-from steerscope.errors import SteerscopeError
 from steerscope.quantise.calibrated import round_with_calibration
+from steerscope.quantise.checks import check_enough, check_packable
 from steerscope.quantise.corpus import Corpus, gather_corpus
 from steerscope.quantise.grid import round_plainly
 from steerscope.quantise.settings import QuantisationSettings
@@ -22,13 +22,12 @@ def quantise(
     model: "Model", settings: QuantisationSettings, corpus: Corpus | None = None
 ) -> QuantisedWeights:
     """The model itself is left as it is."""
+    check_packable(model.network)
     parameters = dict(model.network.named_parameters())
-    for name, parameter in parameters.items():
-        if not parameter.sum(dtype=torch.float32).isfinite():
-            raise SteerscopeError(f"The checkpoint is damaged: {name} holds values that are not finite.")
     floats = {name: p.float().cpu().numpy().copy() for name, p in parameters.items() if p.ndim == 1}
     if settings.method == "gptq":
         samples = (corpus or gather_corpus(model, settings)).fit.samples
+        check_enough(samples, 1, "calibration")
         packed = round_with_calibration(model.network, settings, samples)
     else:
         matrices = progress.track([name for name in parameters if name not in floats], "Rounding weights")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
+from steerscope.quantise.checks import check_values
 from steerscope.quantise.passages import installed_passages, split_passages, spread
 from steerscope.quantise.settings import MAX_REPLIES, QuantisationSettings
 
@@ -38,6 +39,7 @@ class Corpus(BaseModel):
 
 def gather_corpus(model: "Model", settings: QuantisationSettings) -> Corpus:
     """Calibrated on its own replies alone, a model is hardly truer on human text, so both are mixed."""
+    check_values(model.network)
     prompts = files(__package__).joinpath("prompts.txt").read_text(encoding="utf-8").splitlines()
     held_out_prompts = prompts[MAX_REPLIES:] if settings.method == "gptq" else prompts[MAX_REPLIES::3]
     chats = _chats(model, prompts[: settings.replies] + held_out_prompts)
@@ -53,7 +55,7 @@ def gather_corpus(model: "Model", settings: QuantisationSettings) -> Corpus:
 def _chats(model: "Model", prompts: list[str]) -> list[Sample]:
     from steerscope.model import Row
 
-    encoded = [model.encode(prompt) for prompt in prompts]
+    encoded = [model.encode(prompt)[1 - model.context_length :] for prompt in prompts]
     # All end at about the same length, so that a batch of them holds little padding.
     length = sorted(map(len, encoded))[len(encoded) // 2] + REPLY_TOKENS
     rows = [
@@ -61,6 +63,8 @@ def _chats(model: "Model", prompts: list[str]) -> list[Sample]:
         for seed, ids in enumerate(encoded)
     ]
     replies = model.complete(rows)
+    for reply in replies:
+        reply.steps[-1].check_finite()
     return [
         Sample(ids=[*ids, *reply.ids], start=len(ids) - 1)
         for ids, reply in zip(encoded, replies, strict=True)
@@ -69,6 +73,6 @@ def _chats(model: "Model", prompts: list[str]) -> list[Sample]:
 
 def _passages(model: "Model", passages: list[str], count: int) -> list[Sample]:
     return [
-        Sample(ids=model.encode(passage, raw=True)[:PASSAGE_TOKENS], start=1)
+        Sample(ids=model.encode(passage, raw=True)[: min(PASSAGE_TOKENS, model.context_length)], start=1)
         for passage in spread(passages, count)
     ]

@@ -6,6 +6,7 @@ the logits most. That takes one pass over the text, where training on the KL div
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +15,9 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from steerscope import progress
+from steerscope.errors import SteerscopeError
 from steerscope.folders import cache_folder
+from steerscope.quantise.checks import check_enough
 from steerscope.quantise.corpus import Corpus, Sample, gather_corpus
 from steerscope.quantise.figures import LensAgreement
 from steerscope.quantise.gptq import damped, solver_device
@@ -32,25 +35,35 @@ BOLDNESS = 1.5
 """Least squares hedges towards the mean residual, which reads as "the", so its guesses are stretched."""
 SAMPLES_AT_ONCE = 12
 TEMPERATURE_TOKENS = 128
+FINAL_NORMS = ("norm", "ln_f", "norm_f", "final_layer_norm", "final_layernorm")
 
 
 def tuned_lens_for(model: "Model") -> TunedLens:
     """The lens for the model's weights as they are now. It is fitted once, and then read from the cache."""
     settings = QuantisationSettings()
     key = hashlib.sha256(f"{model.identity.fingerprint} {settings.digest}".encode())
-    for parameter in model.network.parameters():  # The fingerprint does not see rounding done in memory.
-        key.update(parameter[0].detach().float().cpu().numpy().tobytes())
+    if model.checkpoint:
+        key.update(model.checkpoint.settings_digest.encode())
+    for parameter in model.network.parameters():  # The fingerprint does not see changes made in memory.
+        rows = parameter.detach().sum(-1) if parameter.ndim > 1 else parameter.detach()
+        key.update(rows.float().cpu().numpy().tobytes())
     path = cache_folder() / "tuned-lenses" / f"{key.hexdigest()[:32]}.safetensors"
-    if not path.exists():
-        progress.say(f"Fitting a tuned lens for {model.identity.name}. It will be kept as {path}")
-        fit_tuned_lens(model, gather_corpus(model, settings)).save(path)
-    return TunedLens.load(path)
+    with suppress(SteerscopeError):  # It is missing or damaged.
+        return TunedLens.load(path)
+    progress.say(f"Fitting a tuned lens for {model.identity.name}. It will be kept as {path}")
+    lens = fit_tuned_lens(model, gather_corpus(model, settings))
+    try:
+        lens.save(path)
+    except SteerscopeError as error:
+        progress.say(f"{error} The lens will be fitted again next time.")
+    return lens
 
 
 @torch.no_grad()
 def fit_tuned_lens(model: "Model", corpus: Corpus) -> TunedLens:
     """Fitted to whatever weights the model runs, so apply the shipped ones first."""
     samples = corpus.fit.samples
+    check_enough(samples, 2, "a tuned lens")
     # A translator is too sure of the text that it was fitted on, so temperatures get text of their own.
     for_temperatures = samples[::16]
     for_translators = [sample for index, sample in enumerate(samples) if index % 16]
@@ -76,7 +89,8 @@ def lens_agreement(
 
 def lens_rank(levels: int, hidden_size: int) -> int:
     affordable = (MAX_BYTES // (2 * levels) - hidden_size - 1) // (2 * hidden_size)
-    return min(MAX_RANK, hidden_size // 4, affordable) // 8 * 8
+    # Only a model far too large for a site can afford less than 8.
+    return max(min(MAX_RANK, hidden_size // 4, affordable) // 8 * 8, 8)
 
 
 def _fit_translators(model: "Model", samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -126,9 +140,17 @@ def _logit_metric(model: "Model", samples: Sequence[Sample]) -> Tensor:
     """Lower-triangular M, such that |error @ M| says how far an error moves the logits of likely tokens."""
     tokens = [token for sample in samples for token in sample.ids[sample.start :]]
     head = model.network.get_output_embeddings().weight[tokens].float()
-    gains = model.network.get_decoder().norm.weight.float()
-    spread = (head * gains).to(solver_device(model.device)).T.cov()
+    if head.shape[1] != model.identity.hidden_size:  # A projection lies between, as in OPT-350M.
+        return torch.eye(model.identity.hidden_size, device=solver_device(model.device))
+    spread = (head * _final_gains(model)).to(solver_device(model.device)).T.cov()
     return torch.linalg.cholesky(damped(spread, 0.01))
+
+
+def _final_gains(model: "Model") -> Tensor | float:
+    """Some architectures have none. They only weigh the errors, so the lens is sound without them."""
+    decoder = model.network.get_decoder()
+    weights = (getattr(getattr(decoder, name, None), "weight", None) for name in FINAL_NORMS)
+    return next((weight.float() for weight in weights if weight is not None), 1.0)
 
 
 def _fit_temperatures(model: "Model", translated: np.ndarray, last: np.ndarray) -> np.ndarray:

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from steerscope.errors import SteerscopeError
 from steerscope.quantise.packed import PackedTensor
+from steerscope.steering.files import reading
 
 if TYPE_CHECKING:
     from steerscope.model import Model
@@ -62,10 +64,20 @@ class QuantisedWeights:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        with reading(path) as file:
+            try:
+                return cls._read(file)
+            except (SafetensorError, json.JSONDecodeError) as error:
+                raise SteerscopeError(f"It is damaged or cut short ({error}). Delete it.") from None
+
+    @classmethod
+    def _read(cls, path: Path) -> Self:
         parts: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
         floats = {}
         with safe_open(path, "numpy") as file:
-            about = json.loads(file.metadata()["steerscope"])
+            about = json.loads((file.metadata() or {}).get("steerscope", "{}"))
+            if (about.get("format"), about.get("version")) != ("weights", 1):
+                raise SteerscopeError("These are not quantised weights that this release can read.")
             for key in file.keys():  # noqa: SIM118
                 name, _, field = key.partition(":")
                 if field:

@@ -36,7 +36,9 @@ def gpu_step(tensors: Tensors, precision: Precision, single_row: bool) -> onnx.M
     levels, normed = net.blocks(ids, _given_lengths(g), steer)
     residuals = g.cast(g.op("Concat", *levels, axis=1), np.float32)
     g.output("residuals", residuals, np.float32, ["rows", len(levels), hidden])
-    _add_choice(net, g.reshape(net.logits(g.cast(normed, np.float32)), 0, -1), ids)
+    logits = net.logits(g.cast(normed, np.float32))
+    g.output("logits", logits, np.float32, ["rows", 1, tensors.padded_token_count])
+    _add_choice(net, g.reshape(logits, 0, -1), ids)
     return g.model()
 
 
@@ -54,18 +56,30 @@ def cpu_step(tensors: Tensors, unpacked: bool) -> onnx.ModelProto:
     return g.model()
 
 
-def readout(tensors: Tensors, target: Target, on_demand: bool) -> onnx.ModelProto:
-    """The lens of kept residuals. On demand it also takes the tuned lens's temperatures and pinned tokens."""
+def gpu_lens(tensors: Tensors) -> onnx.ModelProto:
+    """Follows a step, whose logits are the last level's.
+
+    The head works in tiles of 16 levels, so to leave that one out can save a whole tile.
+    """
+    g = Builder("lens")
+    net, layers = Network(g, tensors, Target("float32", "inputs")), tensors.shape.layers
+    residuals = g.input("residuals", np.float32, ["rows", layers + 1, tensors.shape.hidden_size])
+    earlier = g.op("Slice", residuals, g.constant([0]), g.constant([layers]), g.constant([1]))
+    sizes = g.constant([layers, tensors.shape.hidden_size])
+    net.fix_residual_shape(g.op("Concat", _size(g, residuals, 0), sizes, axis=0), np.float32)
+    last = g.input("logits", np.float32, ["rows", 1, tensors.padded_token_count])
+    _add_lens(net, net.softmax(g.op("Concat", net.readout(earlier), last, axis=1)))
+    return g.model()
+
+
+def readout(tensors: Tensors, target: Target) -> onnx.ModelProto:
+    """The lens of kept residuals, with the tuned lens's temperatures and pinned tokens."""
     g = Builder("readout")
     net, levels = Network(g, tensors, target), tensors.shape.layers + 1
     residuals = g.input("residuals", np.float32, ["rows", levels, tensors.shape.hidden_size])
-    if on_demand:
-        softmax = net.readout(residuals, g.input("temperature", np.float32, [levels, 1]))
-        pinned = g.op("Gather", softmax.weights, g.input("pinned_ids", np.int32, ["pinned"]), axis=2)
-        g.output("pinned_probs", g.op("Div", pinned, softmax.total), np.float32, ["rows", levels, "pinned"])
-    else:
-        net.fix_residual_shape(g.op("Shape", residuals), np.float32)
-        softmax = net.readout(residuals)
+    softmax = net.softmax(net.readout(residuals, g.input("temperature", np.float32, [levels, 1])))
+    pinned = g.op("Gather", softmax.weights, g.input("pinned_ids", np.int32, ["pinned"]), axis=2)
+    g.output("pinned_probs", g.op("Div", pinned, softmax.total), np.float32, ["rows", levels, "pinned"])
     _add_lens(net, softmax)
     return g.model()
 
@@ -95,7 +109,7 @@ def standalone(tensors: Tensors, precision: Precision) -> onnx.ModelProto:
     last_position = g.op("Expand", g.op("Sub", total, g.constant(1, np.int32)), _size(g, ids, 0))
     levels, normed = net.blocks(ids, Lengths(last_position, total), _steer_last_position(net, ids))
     residuals = g.cast(g.op("Concat", *(_last(g, level) for level in levels), axis=1), np.float32)
-    _add_lens(net, net.readout(residuals))
+    _add_lens(net, net.softmax(net.readout(residuals)))
     logits = net.logits(g.cast(g.reshape(_last(g, normed), 0, -1), np.float32))
     logits = g.op("Slice", logits, g.constant([0]), g.constant([tensors.token_count]), g.constant([1]))
     g.output("logits", logits, np.float32, ["rows", tensors.token_count])

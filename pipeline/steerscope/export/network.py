@@ -54,12 +54,15 @@ class Network(Layers):
             mask = self.graph.op("Concat", zeros, self._filled(padding, -1e30), axis=0)
         return self.linear(normed, tensors.head, bias=mask)
 
-    def readout(self, residuals: str, temperature: str = ABSENT) -> Distribution:
-        """float32 [n, levels, hidden] to each level's softmax."""
+    def readout(self, residuals: str, temperature: str = ABSENT) -> str:
+        """float32 [n, levels, hidden] to each level's logits."""
         g = self.graph
         scale = g.constant(self.tensors.small["final_norm"], np.float32)
         _, normed = self.add_and_norm(Residual(residuals), scale)
-        logits = self.logits(g.op("Div", normed, temperature) if temperature else normed)
+        return self.logits(g.op("Div", normed, temperature) if temperature else normed)
+
+    def softmax(self, logits: str) -> Distribution:
+        g = self.graph
         maxima = self._reduce_groups("ReduceMax", logits, 0, 0)
         weights = g.op("Exp", g.op("Sub", logits, g.op("ReduceMax", maxima, g.constant([-1]))))
         return Distribution(weights, self._reduce("ReduceSum", weights, 0, 0), maxima)

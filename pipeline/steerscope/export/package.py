@@ -74,22 +74,19 @@ def _write_weights(tensors: Tensors, root: Path) -> TensorSet:
 
 
 def _write_graphs(tensors: Tensors, root: Path) -> Graphs:
-    def readout(target: Target, on_demand: bool) -> Asset:
-        return _write_graph(graphs.readout(tensors, target, on_demand), root)
-
     def on_gpu(precision: Precision) -> GpuGraphs:
         return GpuGraphs(
             prefill=_write_graph(graphs.gpu_prefill(tensors, precision), root),
             step=_write_graph(graphs.gpu_step(tensors, precision, single_row=False), root),
             single_row_step=_write_graph(graphs.gpu_step(tensors, precision, single_row=True), root),
-            lens=readout(Target("float32", "inputs"), on_demand=False),
-            readout=readout(Target("float32", "inputs"), on_demand=True),
+            lens=_write_graph(graphs.gpu_lens(tensors), root),
+            readout=_write_graph(graphs.readout(tensors, Target("float32", "inputs")), root),
         )
 
     on_cpu = CpuGraphs(
         step=_write_graph(graphs.cpu_step(tensors, unpacked=False), root),
         unpacked_step=_write_graph(graphs.cpu_step(tensors, unpacked=True), root),
-        readout=readout(Target("float32", "external"), on_demand=True),
+        readout=_write_graph(graphs.readout(tensors, Target("float32", "external")), root),
     )
     return Graphs(float16=on_gpu("float16"), float32=on_gpu("float32"), cpu=on_cpu)
 

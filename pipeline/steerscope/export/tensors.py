@@ -9,7 +9,7 @@ from steerscope.quantise import QuantisedWeights
 from steerscope.reference import rotary_tables
 
 # The lens searches the vocabulary in groups of this size, so it is padded to a multiple.
-GROUP = 128
+GROUP = 96
 # These two are multiplied in float32 at either precision: in float16, close logits tie.
 VOCABULARY_MATRICES = ("embedding", "head")
 

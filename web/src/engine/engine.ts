@@ -18,8 +18,8 @@ import { openDownloads } from "./download";
 import { SteerscopeError } from "./errors";
 import { fitDirection, samplesOf } from "./fit";
 import { Generation } from "./generation";
-import { LensBudget } from "./lens-budget";
 import { Loader } from "./loader";
+import { Pace } from "./pace";
 import { assetsFor, findRoutes } from "./plan";
 import type { GenerateSettings, Labels, LoadSettings } from "./protocol";
 import { Queue } from "./queue";
@@ -38,7 +38,7 @@ export interface Listeners {
 export class Engine {
   private readonly turns = new Queue();
   /** By number of rows. */
-  private readonly budgets = new Map<number, LensBudget>();
+  private readonly paces = new Map<number, Pace>();
   private newest: Generation | undefined;
   private kept: Generation[] = [];
   private lastPrompt: { key: string; residuals: Float32Array } | undefined;
@@ -96,14 +96,14 @@ export class Engine {
     );
     if (this.newest) this.newest.aborted = true;
     this.newest = generation;
-    const budget = this.budgets.get(generation.rowCount) ?? new LensBudget();
-    this.budgets.set(generation.rowCount, budget);
+    const pace = this.paces.get(generation.rowCount) ?? new Pace();
+    this.paces.set(generation.rowCount, pace);
     const keepAndEmit = (step: Step) => {
       if (step.index === 0) this.kept = [...this.kept, generation].slice(-KEPT_RUNS);
       emit(step);
     };
     await this.turns.run(() =>
-      this.supervisor.use((backend) => generation.decode(backend, budget, keepAndEmit)),
+      this.supervisor.use((backend) => generation.decode(backend, pace, keepAndEmit)),
     );
   }
 

@@ -12,8 +12,8 @@ import {
 } from "./backend/backend";
 import { checkChoice, checkIndices, checkInteger, checkList, checkNumber, MAX_ROWS } from "./checks";
 import { SteerscopeError } from "./errors";
-import type { LensBudget } from "./lens-budget";
 import { gumbelNoise } from "./noise";
+import type { Pace } from "./pace";
 import type { GenerateSettings } from "./protocol";
 import type { Sliders } from "./sliders";
 import type { Text, TextStream } from "./text";
@@ -85,28 +85,24 @@ export class Generation {
   }
 
   /** Called again after an overflow, it feeds the new back end the tokens so far and goes on from there. */
-  async decode(backend: Backend, budget: LensBudget, emit: (step: Step) => void): Promise<void> {
+  async decode(backend: Backend, pace: Pace, emit: (step: Step) => void): Promise<void> {
     if (this.aborted) return;
     const decoder = await backend.begin(this.promptIds.slice(0, -1), this.steering);
     const inFlight: Promise<StepOutput>[] = [];
     let lastArrival = 0;
-    try {
-      for (let index = 0; !this.aborted && this.rows.some((row) => !row.finished); index++) {
-        // The first token travels alone: it arrives sooner, and a slider that is still moving wastes less.
-        const ahead = Math.min(index === 0 ? 1 : decoder.stepsInFlight, this.maxTokens - index);
-        while (inFlight.length < ahead) {
-          const lens = this.lens === "auto" ? budget.affordable : this.lens;
-          const pending = decoder.step(this.inputAt(index + inFlight.length, lens));
-          pending.catch(() => {}); // It is thrown when its turn comes.
-          inFlight.push(pending);
-        }
-        const output = await (inFlight.shift() as Promise<StepOutput>);
-        if (index > 1) budget.record(output.lens !== null, performance.now() - lastArrival);
-        lastArrival = performance.now();
-        if (index === this.history.length && !this.aborted) emit(this.accept(output, backend));
+    // Steps that are left in flight need no waiting for: the next run's queue up behind them.
+    for (let index = 0; !this.aborted && this.rows.some((row) => !row.finished); index++) {
+      const ahead = Math.min(pace.stepsInFlight(decoder.lookahead, index), this.maxTokens - index);
+      while (inFlight.length < ahead) {
+        const lens = this.lens === "auto" ? pace.affordsLens : this.lens;
+        const pending = decoder.step(this.inputAt(index + inFlight.length, lens));
+        pending.catch(() => {}); // It is thrown when its turn comes.
+        inFlight.push(pending);
       }
-    } finally {
-      await Promise.allSettled(inFlight);
+      const output = await (inFlight.shift() as Promise<StepOutput>);
+      if (index > 1) pace.record(output.lens !== null, performance.now() - lastArrival);
+      lastArrival = performance.now();
+      if (index === this.history.length && !this.aborted) emit(this.accept(output, backend));
     }
   }
 

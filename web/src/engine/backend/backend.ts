@@ -30,9 +30,17 @@ export interface StepOutput {
   lens: Lens | null;
 }
 
+/** How far steps may be started before the first of them has ended. */
+export interface Lookahead {
+  mostSteps: number;
+  /** From the end of a step until one that is started in answer to it can run. */
+  turnaroundMs: number;
+}
+
+export const ONE_AT_A_TIME: Lookahead = { mostSteps: 1, turnaroundMs: 0 };
+
 export interface Decoder {
-  /** How many steps may be started before the first of them has ended. */
-  readonly stepsInFlight: number;
+  readonly lookahead: Lookahead;
   step(input: StepInput): Promise<StepOutput>;
 }
 

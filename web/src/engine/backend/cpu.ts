@@ -1,7 +1,15 @@
 /** The WebAssembly back end: the same model, one ordinary run at a time. */
 
 import { loadedSize } from "../loader";
-import type { Backend, BackendSettings, Decoder, Steering, StepInput, StepOutput } from "./backend";
+import {
+  type Backend,
+  type BackendSettings,
+  type Decoder,
+  ONE_AT_A_TIME,
+  type Steering,
+  type StepInput,
+  type StepOutput,
+} from "./backend";
 import { Readout } from "./readout";
 import { cacheNames, Runtime, type Session, type Tensors } from "./runtime";
 
@@ -67,7 +75,7 @@ export class CpuBackend implements Backend {
         lens: lens ? await this.readout.readRows(residuals) : null,
       };
     };
-    return { stepsInFlight: 1, step };
+    return { lookahead: ONE_AT_A_TIME, step };
   }
 
   async residuals(ids: number[]): Promise<Float32Array> {

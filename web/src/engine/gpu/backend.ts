@@ -2,12 +2,12 @@
 
 import type { GpuGraphs, Network } from "../../manifest";
 import type { Precision } from "../api";
-import type { Backend, BackendSettings, Decoder, Steering } from "../backend/backend";
+import type { Backend, BackendSettings, Decoder, Lookahead, Steering } from "../backend/backend";
 import { Readout } from "../backend/readout";
 import { Runtime, type SessionOptions } from "../backend/runtime";
 import { SteerscopeError } from "../errors";
 import { GpuDecoder } from "./decoder";
-import { stepsInFlight, watch } from "./device";
+import { lookaheadOn, watch } from "./device";
 import { checkKnownAnswer, WrongAnswer } from "./known-answer";
 import { asTensors, Memory, type Slots } from "./memory";
 import { Prefill } from "./prefill";
@@ -27,7 +27,7 @@ const SESSION_OPTIONS: SessionOptions = {
 /** What the parts of this back end share. */
 export interface Workshop {
   device: GPUDevice;
-  stepsInFlight: number;
+  lookahead: Lookahead;
   runtime: Runtime;
   memory: Memory;
   network: Network;
@@ -76,9 +76,9 @@ export class GpuBackend implements Backend {
     const device = (await runtime.ort.env.webgpu.device) as GPUDevice;
     const unwatch = watch(device, settings.onFatal);
     const memory = new Memory(device);
-    const ahead = await stepsInFlight(device);
+    const lookahead = await lookaheadOn(device);
     const weights = allocateWeights(memory, network.weights, precision);
-    const shop = { device, stepsInFlight: ahead, runtime, memory, network, precision, graphs, weights };
+    const shop = { device, lookahead, runtime, memory, network, precision, graphs, weights };
     const backend = new GpuBackend(shop, new Prefill(shop, prefillSession), unwatch, settings);
 
     // The decoder's shaders are compiled while the weights are still arriving.

@@ -1,12 +1,20 @@
 /** Decode steps for a fixed number of rows. Between steps nothing waits for JavaScript. */
 
-import { type Decoder, type Steering, type StepInput, type StepOutput, TOP } from "../backend/backend";
+import {
+  type Decoder,
+  type Lookahead,
+  ONE_AT_A_TIME,
+  type Steering,
+  type StepInput,
+  type StepOutput,
+  TOP,
+} from "../backend/backend";
 import type { SessionOptions } from "../backend/runtime";
 import type { Workshop } from "./backend";
 import { KvCache } from "./cache";
 import { Memory, type Slot, type Slots } from "./memory";
 import { Program } from "./program";
-import { replay } from "./replay";
+import { type Grid, replay, replayInParts } from "./replay";
 
 const ATTENTION_TILE = 64;
 /** What the fused kernel of the single-row graph binds at the least. */
@@ -14,12 +22,13 @@ const FUSED_BINDINGS = 10;
 
 export class GpuDecoder implements Decoder {
   readonly cache: KvCache;
-  readonly stepsInFlight: number;
+  readonly lookahead: Lookahead;
   private readonly memory: Memory;
   private readonly slots;
   private readonly steering: Slot[];
   /** The step, then its lens. */
   private readonly programs: Program[] = [];
+  private stepsInFlight = 0;
 
   private constructor(
     private readonly shop: Workshop,
@@ -30,7 +39,7 @@ export class GpuDecoder implements Decoder {
     const { layers, hiddenSize, paddedTokenCount } = shop.network;
     const memory = new Memory(shop.device);
     this.memory = memory;
-    this.stepsInFlight = replays ? shop.stepsInFlight : 1;
+    this.lookahead = replays ? shop.lookahead : ONE_AT_A_TIME;
     this.cache = new KvCache(memory, shop, rows);
     this.steering = Array.from({ length: layers }, () => memory.slot(shop.precision, rows, 1, hiddenSize));
     this.slots = {
@@ -42,6 +51,7 @@ export class GpuDecoder implements Decoder {
       noise: memory.slot("float32", paddedTokenCount),
       chosen: memory.slot("int32", rows, 1),
       next_penalties: memory.slot("float32", rows, paddedTokenCount),
+      logits: memory.slot("float32", rows, 1, paddedTokenCount),
       residuals: memory.slot("float32", rows, layers + 1, hiddenSize),
       lens_ids: memory.slot("int32", rows, layers + 1, TOP),
       lens_probs: memory.slot("float32", rows, layers + 1, TOP),
@@ -100,7 +110,9 @@ export class GpuDecoder implements Decoder {
     if (this.replays) {
       const tiles = Math.ceil((position + 1) / ATTENTION_TILE);
       const dispatches = programs.flatMap((program) => program.dispatches);
-      replay(encoder, dispatches, [tiles, network.heads, this.rows]);
+      const attentionGrid: Grid = [tiles, network.heads, this.rows];
+      if (this.stepsInFlight === 0) replayInParts(device, dispatches, attentionGrid);
+      else replay(encoder, dispatches, attentionGrid);
     } else {
       for (const program of programs) await program.run(position + 1);
     }
@@ -114,7 +126,9 @@ export class GpuDecoder implements Decoder {
     );
 
     const wanted = [slots.chosen, slots.residuals, ...(lens ? [slots.lens_ids, slots.lens_probs] : [])];
+    this.stepsInFlight++;
     const [chosen, residuals, ids, probs] = await memory.submitAndRead(encoder, wanted);
+    this.stepsInFlight--;
     return {
       chosen: new Int32Array(chosen),
       residuals: new Float32Array(residuals),

@@ -1,5 +1,6 @@
 /** The GPU device. onnxruntime makes it: it cannot bind buffers on a device that it is handed. */
 
+import type { Lookahead } from "../backend/backend";
 import { SteerscopeError } from "../errors";
 
 /** Reports the loss of the device, until the function that it returns is called. */
@@ -15,10 +16,10 @@ export function watch(device: GPUDevice, onFatal: (error: SteerscopeError) => vo
   };
 }
 
-/** Enough to keep the GPU busy. Chromium reports finished work at once; Firefox looks about every 100 ms. */
-export async function stepsInFlight(device: GPUDevice): Promise<number> {
+/** Chromium reports finished work at once. Firefox looks about every 100 ms. */
+export async function lookaheadOn(device: GPUDevice): Promise<Lookahead> {
   const reportsLate = (await roundTrip(device)) > 30 && (await roundTrip(device)) > 30;
-  return reportsLate ? 12 : 4;
+  return reportsLate ? { mostSteps: 12, turnaroundMs: 150 } : { mostSteps: 4, turnaroundMs: 15 };
 }
 
 async function roundTrip(device: GPUDevice): Promise<number> {

@@ -4,7 +4,9 @@
  * This leans on its insides, which is why its version is pinned and a known answer is checked at load.
  */
 
-type Grid = [x: number, y?: number, z?: number];
+export type Grid = [x: number, y?: number, z?: number];
+
+const DISPATCHES_PER_PART = 64;
 
 export interface Dispatch {
   pipeline: GPUComputePipeline;
@@ -55,4 +57,13 @@ export function replay(encoder: GPUCommandEncoder, dispatches: Dispatch[], atten
     pass.dispatchWorkgroups(x, y, z);
   }
   pass.end();
+}
+
+/** For an idle GPU, which can start on the first part while the browser is still checking the rest. */
+export function replayInParts(device: GPUDevice, dispatches: Dispatch[], attentionGrid?: Grid): void {
+  for (let start = 0; start < dispatches.length; start += DISPATCHES_PER_PART) {
+    const encoder = device.createCommandEncoder();
+    replay(encoder, dispatches.slice(start, start + DISPATCHES_PER_PART), attentionGrid);
+    device.queue.submit([encoder.finish()]);
+  }
 }

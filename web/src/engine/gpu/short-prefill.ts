@@ -6,11 +6,10 @@ import type { Workshop } from "./backend";
 import type { KvCache } from "./cache";
 import type { Slot } from "./memory";
 import { Program } from "./program";
-import { replay } from "./replay";
+import { replayInParts } from "./replay";
 
 /** Room for a chat template and a question. Padding follows the prompt, and the reply overwrites it. */
 export const SHORT_PROMPT = 64;
-const DISPATCHES_PER_SUBMIT = 64;
 
 export const PREFILL_OPTIONS: SessionOptions = {
   // Sums in float32 would make the first token a third later, for a tenth of a point of agreement.
@@ -63,12 +62,6 @@ export class ShortPrefill {
     const padded = new Int32Array(SHORT_PROMPT);
     padded.set(ids);
     memory.write(this.ids, padded);
-    // In parts, so that the GPU starts on the first while the browser is still checking the rest.
-    const { dispatches } = this.program;
-    for (let start = 0; start < dispatches.length; start += DISPATCHES_PER_SUBMIT) {
-      const encoder = device.createCommandEncoder();
-      replay(encoder, dispatches.slice(start, start + DISPATCHES_PER_SUBMIT));
-      device.queue.submit([encoder.finish()]);
-    }
+    replayInParts(device, this.program.dispatches);
   }
 }

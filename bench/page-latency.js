@@ -2,7 +2,8 @@
 //
 //     python -m bench.browser.probe dist bench/page-latency.js --timeout 300
 //
-// A move is timed from its input event until the frame that holds the new reply's first token has been drawn.
+// A move is timed from when it was due, so that waiting for a busy page counts, until the frame that holds the
+// new reply's first token has been drawn.
 // Options: moves (20), tokens (256), query (such as "?backend=cpu").
 
 const PROMPT = "Write a long story about a lighthouse keeper, in ten chapters.";
@@ -51,16 +52,19 @@ const drawn = () => pause(0);
 async function timeMoves({ find, until, enter }, moves, restMs) {
   const slider = find("input[type=range]");
   const times = [];
+  let midReply = 0;
   for (let move = 0; move < moves; move++) {
-    await pause(restMs + Math.random() * 17);
+    const wait = restMs + Math.floor(Math.random() * 17);
+    const start = performance.now() + wait;
+    await pause(wait);
+    if (find(".replies[aria-busy=true]")) midReply++;
     const before = find(".reply-card.steered .reply-head span").textContent;
-    const start = performance.now();
     enter(slider, slider.max * (slider.valueAsNumber > slider.max * 0.3 ? 0.2 : 0.4));
     await until(() => find(".reply-card.steered .reply-head span").textContent !== before);
     await drawn();
     times.push(rounded(performance.now() - start));
   }
-  return { medianMs: median(times), times };
+  return { medianMs: median(times), midReply, times };
 }
 
 async function timeStream({ view, find, until }) {
@@ -104,6 +108,8 @@ export default async function measurePage(siteUrl, { moves = 20, tokens = 256, q
   view.scrollTo(0, 0);
   await pause(500);
   const moveWhileStreaming = await timeMoves(page, moves, 150);
+  const moveLateInReply = await timeMoves(page, moves, 500);
+  const moveAfterMove = await timeMoves(page, moves, 0);
 
   [...view.document.querySelectorAll("button")]
     .find((button) => button.textContent === "More controls")
@@ -121,6 +127,8 @@ export default async function measurePage(siteUrl, { moves = 20, tokens = 256, q
     stream,
     streamWithHeatMap,
     moveWhileStreaming,
+    moveLateInReply,
+    moveAfterMove,
     moveAtRest,
   };
 }

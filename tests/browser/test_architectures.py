@@ -35,7 +35,7 @@ def case(name, kind, backend="cpu", adapter=False, marks=(), **quirks):
 @pytest.mark.parametrize(
     ("kind", "quirks", "adapter", "backend"),
     [
-        # No vocabulary here is a multiple of 128.
+        # No vocabulary here is a multiple of the lens's groups.
         case("llama 3 rope, start token", "llama", rope_scaling=LLAMA3_ROPE, adds_start_token=True),
         case("untied, biases", "llama", tie_word_embeddings=False, attention_bias=True, mlp_bias=True),
         case("no chat template", "llama", chat_template=None, adds_start_token=True, num_key_value_heads=4),

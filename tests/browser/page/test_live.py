@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.parity import load_from
-from tests.support.visitor import visiting
+from tests.support.visitor import CPU, visiting
 
 PROMPT = "Tell me about rivers."
 START = f"#v=1&prompt={PROMPT}&maxTokens=12&steer.refusal=0.5"
@@ -71,11 +71,37 @@ def test_dragging_rewrites_the_reply_on_the_way_and_the_newest_position_wins(liv
     assert_shows(live, engine, {})
 
 
+def test_the_opening_strength_gives_way_to_the_first_slider_that_is_moved(visitor):
+    visitor.open().generate()
+    expect(visitor.slider("refusal")).not_to_have_value("0")
+    visitor.slider("sentiment").press("End")
+    expect(visitor.slider("refusal")).to_have_value("0")
+    visitor.slider("refusal").press("End")
+    expect(visitor.page.locator(".steered .reply-head")).to_contain_text(re.compile("sentiment.*refusal"))
+
+
+def test_an_unsent_prompt_is_told_from_the_one_answered_and_a_slider_sends_it(live, engine):
+    live.field("Prompt").fill("Name a colour.")
+    expect(live.page.locator(".hint")).to_have_text(f"These replies are to “{PROMPT}”")
+    live.slider("refusal").fill("0.3")
+    assert_shows(live, engine, {"refusal": 0.3}, messages=[{"role": "user", "content": "Name a colour."}])
+    expect(live.page.locator(".hint")).to_contain_text("Pick any word")
+
+
+def test_the_sentence_says_when_steering_changed_nothing(live):
+    expect(live.page.locator(".story")).not_to_contain_text("changed no word")
+    live.follow(START.replace("0.5", "0.000001"))
+    expect(live.page.locator(".story")).to_contain_text("Steering changed no word")
+    live.button("Reset to zero").click()
+    expect(live.page.locator(".story")).to_contain_text(re.compile("^The model"))
+
+
 def test_a_reply_can_be_stopped(live):
-    live.follow(START.replace("=12", "=450"))
-    live.button("Generate").click()
-    live.button("Stop").click()
+    live.page.evaluate("fragment => { location.hash = fragment }", START.replace("=12", "=450"))
+    expect(live.tokens("Steered").nth(20)).to_be_attached()
+    live.button("Stop").press("Enter")
     expect(live.page.locator(".replies")).to_contain_text("(stopped)")
+    expect(live.button("Generate")).to_be_focused()
 
 
 def test_the_folded_controls_reach_the_engine(live, engine):
@@ -134,6 +160,31 @@ def test_fast_mode_reads_only_the_selected_step_from_kept_residuals(live, engine
     assert lenses[10] is None
 
 
+SLOW_LENS = """
+let late = 0;
+const [now, post] = [performance.now.bind(performance), self.postMessage];
+performance.now = () => now() + late;
+self.postMessage = (reply) => { if (reply.step?.rows[0].lens) late += 1000; post(reply) };"""
+
+
+def test_a_lens_that_slows_the_reply_is_left_for_later(visitor, engine):
+    visitor.plant(SLOW_LENS)
+    visitor.open(CPU + START.replace("=12", "=30")).generate()
+    steps = assert_shows(visitor, engine, {"refusal": 0.5}, maxTokens=30)
+
+    def lens_at(step):
+        return visitor.exported()["tracks"]["steered"]["tokens"][step]["raw"]
+
+    assert lens_at(2) and not lens_at(20)
+    visitor.tokens("Steered").nth(20).click()
+    expect(visitor.ladder("Steered")).to_be_visible()
+    assert lens_at(20) and not lens_at(25)
+    visitor.page.locator(".strip.steered").scroll_into_view_if_needed()
+    expect(visitor.page.locator(".strip.steered [role=option]").last).to_be_attached()
+    expect(visitor.page.get_by_text("not read yet")).to_have_count(0)
+    assert np.ravel(lens_at(25)["ids"]).tolist() == steps[25]["rows"][1]["lens"]["ids"]
+
+
 def test_the_tuned_lens_fills_in_over_reply_and_prompt_without_generating_again(live, engine):
     steps = assert_shows(live, engine, {"refusal": 0.5})
     live.page.get_by_role("radio", name="Tuned lens").check()
@@ -177,6 +228,21 @@ def test_any_token_can_be_pinned_steered_against_unsteered(live, engine):
     expect(live.button("Unpin")).to_have_count(2)
     live.button("Unpin ~").click()
     expect(chart).to_have_count(0)
+    live.button("Unpin").click()
+    live.button("Keep").first.click()
+    expect(live.button("Keep")).to_have_count(0)
+    while live.button("Unpin").count():
+        live.button("Unpin").first.click()
+
+
+def test_a_typed_word_is_pinned_with_and_without_its_space(live, engine):
+    assert [len(engine.call("tokenize", form)) for form in (" a", "a")] == [1, 1]
+    live.field("Any other token").fill("a")
+    live.field("Any other token").press("Enter")
+    expect(live.button("Unpin a")).to_have_count(2)
+    expect(live.page.get_by_text("after a space")).to_have_count(1)
+    for _ in range(2):
+        live.button("Unpin a").first.click()
 
 
 def test_a_prompt_over_the_limit_is_refused_and_kept(live):

@@ -1,4 +1,7 @@
+import json
+import re
 from pathlib import Path
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
@@ -22,8 +25,14 @@ def make(visitor, name, more, less):
     visitor.unfold("Make your own slider")
     for label, text in (("Name", name), ("More like this", more), ("Less like this", less)):
         visitor.field(label).fill(text)
-    visitor.button("Make slider").click()
+    visitor.field("Name").press("Enter")
     return visitor.page.locator(".maker").get_by_role("status")
+
+
+def cosine(found, wanted):
+    [layer] = wanted.layers
+    ours, theirs = found.vectors[layer], wanted.vectors[layer]
+    return ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs)
 
 
 @pytest.fixture(scope="module")
@@ -42,8 +51,7 @@ def test_its_direction_is_pythons_and_makes_a_site_slider(maker, tiny_site, tiny
     found, wanted = Direction.load(file), model.direction([Pair(None, *pair) for pair in PAIRS])
     found.check(model.identity)
     [layer] = wanted.layers
-    ours, theirs = found.vectors[layer], wanted.vectors[layer]
-    assert ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) > 0.999
+    assert cosine(found, wanted) > 0.999
     assert found.norms[layer] == pytest.approx(wanted.norms[layer], rel=1e-3)
 
     toml = 'examples = ["Hi"]\nslider = [{ name = "mine", direction = "mine.safetensors" }]'
@@ -58,8 +66,9 @@ def test_it_steers_survives_a_reload_and_travels_in_a_link(maker, browser, tiny_
     reply, link = maker.reply("Steered").text_content(), maker.fragment()
     assert reply != maker.reply("Unsteered").text_content()
 
+    expect(maker.page).to_have_url(re.compile(f"steer.{NAME}=1&"))
     maker.page.reload()
-    maker.slider(NAME).press("End")
+    expect(maker.page.get_by_role("slider")).to_have_count(3)
     maker.generate()
     assert maker.reply("Steered").text_content() == reply
 
@@ -75,16 +84,88 @@ def test_pasted_columns_give_the_same_direction_and_a_slider_can_be_deleted(make
     expect(make(maker, "pasted", pasted, "")).to_contain_text("is ready")
     typed, other = (Direction.load(maker.download(f"Download {name}")) for name in (NAME, "pasted"))
     assert np.array_equal(*(direction.vectors[typed.layers[0]] for direction in (typed, other)))
+    maker.button("Delete pasted").press("Enter")
+    expect(maker.slider("pasted")).to_have_count(0)
+    expect(maker.button("Restore pasted")).to_be_focused()
+    maker.page.keyboard.press("Enter")
+    expect(maker.slider("pasted")).to_be_visible()
     maker.button("Delete pasted").click()
-    maker.page.reload()
-    expect(maker.page.get_by_role("slider")).to_have_count(3)
+    expect(maker.open().page.get_by_role("slider")).to_have_count(3)
+
+
+def test_pasted_prompts_are_used_as_python_uses_them_and_a_slider_can_be_edited(visitor, tiny_site):
+    pairs = [Pair(f"How is day {day}?", *pair) for day, pair in enumerate(PAIRS)]
+    pasted = "Prompt\tChosen\tRejected\n" + "".join(
+        f"{p.prompt}\t{p.positive}\t{p.negative}\n" for p in pairs
+    )
+    expect(make(visitor.open(), "days", pasted, "")).to_contain_text("from 3 pairs")
+
+    visitor.open().unfold("Make your own slider")
+    expect(visitor.button("Download days")).to_have_accessible_name("Download days")
+    visitor.button("Edit days").click()
+    box = visitor.field("More like this")
+    box.fill(box.input_value().rpartition("\n")[0])
+    visitor.button("Remake slider").click()
+    expect(visitor.page.get_by_role("list", name="Your sliders")).to_contain_text("2 pairs")
+    found = Direction.load(visitor.download("Download days"))
+    wanted = shipped_model(tiny_site).model.direction(pairs[:2])
+    assert cosine(found, wanted) > 0.999
+
+
+def test_a_slider_that_cannot_be_stored_says_so_and_outlasts_other_links(visitor):
+    visitor.page.add_init_script("Storage.prototype.setItem = () => { throw new DOMException('Full') }")
+    outcome = make(visitor.open(), "mine", MORE, LESS)
+    expect(visitor.page.locator(".live .steered .reply-head")).to_contain_text("mine")
+    visitor.follow("#v=1&prompt=Hi&maxTokens=3")
+    expect(outcome).to_contain_text("would not save")
+    expect(visitor.page.get_by_role("list", name="Your sliders")).to_contain_text("for this visit only")
+
+
+def link_with(name, pairs):
+    own = {"name": name, "pairs": [{"positive": more, "negative": less} for more, less in pairs]}
+    return "#" + urlencode(
+        {"v": 1, "prompt": "Hi", "maxTokens": 3, f"steer.{name}": 0.5, "own": json.dumps(own)}
+    )
+
+
+def test_a_links_slider_can_be_saved_and_never_hides_another(visitor):
+    visitor.open(CPU + link_with("cheer", PAIRS)).unfold("Make your own slider")
+    expect(visitor.button("Download cheer")).to_contain_text(re.compile(r"needs the model, \d+ MB"))
+    visitor.button("Save cheer").click()
+    for name in ("cheer", "refusal"):
+        visitor.open(CPU + link_with(name, PAIRS[:2]))
+        expect(visitor.slider(f"{name} 2")).to_have_value("0.5")
+        expect(visitor.slider(name)).to_have_value("0")
+        expect(visitor.slider("cheer")).to_be_visible()
+
+
+def test_a_layer_stays_out_of_a_link_while_its_slider_is_at_zero(visitor):
+    visitor.open(CPU + link_with("cheer", PAIRS) + "&layer.cheer=0").button("Reset to zero").click()
+    assert "cheer" not in visitor.fragment()
+
+
+@pytest.mark.parametrize("button", ["Stop", "Reset to zero"])
+def test_a_long_fit_says_so_and_can_be_cut_short(visitor, button):
+    # Each example waits a second, so the whole fit would outlast the test.
+    visitor.plant("const wait = setTimeout; self.setTimeout = (call, ms) => wait(call, ms ?? self.pause)")
+    visitor.open(f"{CPU}#v=1&maxTokens=2").generate()
+    visitor.page.workers[0].evaluate("self.pause = 1000")
+    pairs = [(f"Yes {n}", f"No {n}") for n in range(50)]
+    visitor.page.evaluate("fragment => { location.hash = fragment }", link_with("slow", pairs))
+    expect(visitor.page.locator("#engine")).to_contain_text("Reading the examples of “slow”")
+    visitor.button(button).click()
+    expect(visitor.button("Stop")).to_have_count(0)
+    expect(visitor.page.locator("#engine")).to_contain_text("Running")
+    expect(visitor.problem).to_be_empty()
+    # The earlier replies were to another prompt.
+    expect(visitor.reply("Steered")).to_have_count(0 if button == "Stop" else 1)
 
 
 @pytest.mark.parametrize(
     ("name", "more", "less", "message"),
     [
         ("new", MORE, "Only one.", "have 3 and 1 lines"),
-        ("new", "a\tb\tc", "", "line 1 has 3"),
+        ("new", "a\tb\tc", "", "a first row that names them"),
         ("new", "a\n" * 51, "b\n" * 51, "2 to 50 pairs"),
         ("refusal", MORE, LESS, "already a slider named"),
         ("new", MORE, MORE, "identical"),

@@ -1,11 +1,11 @@
 """Before any download."""
 
-import gzip
 import re
 
 import numpy as np
 from playwright.sync_api import expect
 
+from bench.first_view import compressed_size
 from tests.support.parity import read_manifest
 from tests.support.visitor import read_json, visiting
 
@@ -29,8 +29,8 @@ def test_the_first_view_is_small_real_and_from_one_origin(visitor, tiny_site):
 
     assert all(url.startswith(visitor.host.url) for url in requested) and not visitor.downloaded
     files = [tiny_site / (path or "index.html") for path in visitor.host.requests]
-    rest = sum(len(gzip.compress(file.read_bytes())) for file in files if file.suffix != ".json")
-    # On the default site a recording is 52 KB, and each of two reads of the manifest 13.5 KB.
+    rest = sum(compressed_size(file) for file in files if file.suffix != ".json")
+    # By bench.first_view, the default site has recordings of 52 KB and a manifest of 13.5 KB, read twice.
     assert sum(file.suffix == ".json" for file in files) == 4 and rest + 2 * (52_000 + 13_500) <= 250_000
 
 
@@ -52,6 +52,25 @@ def test_sliders_and_examples_show_their_recordings(visitor, tiny_site):
     expect_reply(visitor, "Steered", text_of(tiny_site, second.steered["refusal"][-1]))
     expect(visitor.field("Prompt")).to_have_value(second.prompt)
     assert not visitor.downloaded
+
+
+def test_a_links_hidden_settings_are_shown_and_an_example_undoes_them(visitor, tiny_site):
+    link = "#v=1&system=Say+Lyon.&temperature=0.5&steer.refusal=0.31&layer.refusal=0&steer.sentiment=0.1"
+    context = visitor.open(f"?embed{link}").page.locator(".turns")
+    expect(context).to_contain_text(re.compile("System Say Lyon.*Temperature 0.5.*“refusal” at layer 0"))
+    visitor.button("Use the usual settings").click()
+    expect(context).to_have_count(0)
+
+    example = read_manifest(tiny_site).page.examples[1]
+    visitor.open(link).button(example.prompt).click()
+    expect_reply(visitor, "Unsteered", text_of(tiny_site, example.unsteered))
+    expect(context).to_have_count(0)
+
+
+def test_a_follow_up_waits_for_a_live_reply(visitor):
+    visitor.open().unfold("More controls")
+    expect(visitor.page.get_by_text("Press Generate first")).to_be_visible()
+    expect(visitor.field("Follow-up message")).to_have_count(0)
 
 
 def test_the_ladder_and_the_sentence_follow_the_selected_token(browser, tiny_site):
@@ -101,6 +120,9 @@ def test_the_heat_map_covers_the_prompt_and_paints_the_recorded_probabilities(vi
     columns.get_by_role("option").nth(2).click()
     expect(visitor.ladder("Prompt")).to_be_attached()
     expect(visitor.page.locator(".legend")).to_contain_text("100%")
+    columns.get_by_role("option").nth(2).hover(position={"x": 4, "y": 4})
+    named = visitor.page.locator(".strip.plain .cells").get_attribute("title")
+    assert named == f"layer 2: {round(100 * sureness[2])}%"
 
     read_top_row = "(canvas, width) => [...canvas.getContext('2d').getImageData(0, 0, width, 1).data]"
     pixels = visitor.page.locator(".strip.plain canvas").evaluate(read_top_row, len(sureness))
@@ -129,9 +151,11 @@ def test_tracks_show_verdicts_and_zones_alone_and_together(dressed):
 
     dressed.follow("#v=1&prompt=Hi&steer.refusal=0.3")
     expect(warning).to_be_empty()
-    # Three quarters of the room is taken, so the other track's zone starts at 0.1 of its -0.6 to 0.6.
-    expect(page.locator(".rail .incoherent").last).to_have_attribute("style", re.compile(r"left: 58\.3"))
+    zone = page.locator(".rail .incoherent").last
+    expect(zone).to_have_attribute("style", re.compile(r"left: 83\.3"))
     page.get_by_role("slider").last.fill("0.15")
+    # Three quarters of the room is taken, so this track's zone now starts at 0.1 of its -0.6 to 0.6.
+    expect(zone).to_have_attribute("style", re.compile(r"left: 58\.3"))
     expect(warning).to_contain_text("Together")
 
 

@@ -62,12 +62,30 @@ def test_a_bad_link_says_why_and_leaves_the_page_working(visitor):
         expect(visitor.ladder("Unsteered")).to_be_visible()
 
 
+def test_a_notice_goes_when_it_is_dismissed_or_the_visitor_moves_on(visitor):
+    for go_on in (visitor.button("Dismiss").click, lambda: visitor.slider("sentiment").press("Home")):
+        visitor.open(f"{CPU}#v=1&maxTokens=3").generate()
+        visitor.follow("#v=1&maxTokens=4&steer.gone=1")
+        expect(visitor.problem).to_contain_text("no slider “gone”")
+        go_on()
+        expect(visitor.problem).to_be_empty()
+
+
+def test_the_address_follows_the_settings_so_a_reload_keeps_them(visitor):
+    visitor.open().slider("sentiment").press("Home")
+    strength = visitor.slider("sentiment").input_value()
+    expect(visitor.page).to_have_url(re.compile(rf"\{CPU}#v=1&.*steer.sentiment={strength}$"))
+    visitor.page.reload()
+    expect(visitor.slider("sentiment")).to_have_value(strength)
+    assert not visitor.downloaded
+
+
 def test_the_run_exports_as_json_and_the_ladder_as_an_image(visitor, tiny_site):
     recording = read_json(tiny_site / read_manifest(tiny_site).page.examples[0].unsteered.path)
     exported = visitor.open().exported()
     tokens = exported["tracks"]["plain"]["tokens"]
     assert (exported["format"], exported["version"], exported["recorded"]) == ("run", 1, True)
-    assert [token["id"] for token in tokens] == recording["ids"]
+    assert [token["id"] for token in tokens] == recording["ids"] and exported["tracks"]["prompt"]["tokens"]
     assert [p for t in tokens for level in t["raw"]["probs"] for p in level] == recording["lens"]["probs"]
     with Image.open(visitor.download("Save the ladder as an image")) as picture:
         colours = {colour for _, colour in picture.convert("RGB").getcolors(10**6)}
@@ -76,13 +94,15 @@ def test_the_run_exports_as_json_and_the_ladder_as_an_image(visitor, tiny_site):
 
 def test_embedded_it_fits_a_blog_post(visitor):
     visitor.page.goto(visitor.host.blank_url)
-    visitor.page.set_content('<iframe src="./?embed" width="640" height="700"></iframe>')
+    visitor.page.set_content('<iframe src="./?embed" width="640" height="960"></iframe>')
     frame = visitor.page.frame_locator("iframe")
     expect(frame.get_by_role("table", name="Steered ladder", exact=True)).to_be_visible()
     expect(frame.locator(".chapter, .drawers")).to_have_count(0)
     expect(frame.get_by_role("link", name="Open in")).to_have_attribute("href", re.compile("/demo/#v=1"))
     assert frame.locator("html").evaluate("page => page.scrollWidth") <= 640
-    assert frame.locator(".ladder tbody").first.evaluate("rungs => rungs.getBoundingClientRect().top") < 700
+    # Under the sliders and the replies there is room for fifteen rungs, which is about all that are reliable.
+    rung = frame.locator(".ladder tbody tr").first.evaluate("rung => rung.getBoundingClientRect().toJSON()")
+    assert rung["top"] + 15 * rung["height"] < 960
 
 
 @pytest.fixture

@@ -148,8 +148,8 @@ export interface Model extends Readonly<Status> {
   capture(
     what: Prompt & { layers: number[] },
   ): Promise<{ ids: number[]; layers: Record<number, Float32Array> }>;
-  /** A slider of the same name is replaced. */
-  addSlider(source: SliderSource): Promise<Direction>;
+  /** A slider of the same name is replaced. Aborting ends a fit, which then rejects with the signal's reason. */
+  addSlider(source: SliderSource & { signal?: AbortSignal }): Promise<Direction>;
   direction(name: string): Promise<Direction>;
   encode(prompt: Prompt): Promise<number[]>;
   /** The ids of a piece of text, with no template or start token. */

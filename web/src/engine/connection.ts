@@ -45,6 +45,10 @@ export class Connection {
     return this.start(kind, argument).result;
   }
 
+  abort(id: number): void {
+    this.call("abort", id).catch(() => {}); // A closed worker has nothing left to abort.
+  }
+
   /** Ending the worker frees all that it holds, on the GPU too. */
   close(reason: unknown): void {
     this.closedBy ??= reason;

@@ -39,6 +39,8 @@ export class Engine {
   private readonly turns = new Queue();
   /** By number of rows. */
   private readonly paces = new Map<number, Pace>();
+  /** The requests whose directions are still wanted. */
+  private readonly fits = new Set<number>();
   private newest: Generation | undefined;
   private kept: Generation[] = [];
   private lastPrompt: { key: string; residuals: Float32Array } | undefined;
@@ -107,8 +109,9 @@ export class Engine {
     );
   }
 
-  abort(run: number): void {
-    if (this.newest?.run === run) this.newest.aborted = true;
+  abort(request: number): void {
+    if (this.newest?.run === request) this.newest.aborted = true;
+    this.fits.delete(request);
   }
 
   async readLens({
@@ -149,14 +152,19 @@ export class Engine {
     return { ids, layers };
   }
 
-  async addSlider(source: SliderSource): Promise<Direction> {
+  async addSlider(request: number, source: SliderSource): Promise<Direction> {
     const { network } = this.manifest;
     let added: Direction;
     if ("pairs" in source) {
       const layer = checkInteger("layer", source.layer ?? network.defaultLayer, 0, network.layers - 1);
       const samples = samplesOf(source.pairs, this.text);
       for (const { ids } of samples) this.checkFits(ids, "An example, with its prompt,");
-      const fitted = await fitDirection(samples, network, (ids) => this.residuals(ids));
+      const residualsOf = (ids: number[]) =>
+        this.fits.has(request) ? this.residuals(ids) : refuse("The fit was stopped.");
+      this.fits.add(request);
+      const fitted = await fitDirection(samples, network, residualsOf).finally(() =>
+        this.fits.delete(request),
+      );
       added = this.sliders.add(source.name, fitted, [layer]);
     } else {
       added = this.sliders.add(source.name, source.direction, source.layers);

@@ -18,7 +18,7 @@ type Forwarded =
 export interface Calls extends Pick<Model, Forwarded> {
   load(request: { siteUrl: string; manifest: Manifest; settings: LoadSettings }): Promise<Labels>;
   generate(settings: GenerateSettings): Promise<void>;
-  /** Takes the request id of a `generate`. */
+  /** Takes the request id of a `generate` or an `addSlider`. */
   abort(id: number): Promise<void>;
 }
 

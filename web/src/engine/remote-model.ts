@@ -1,10 +1,10 @@
 /** The `Model` that callers hold: each method is a call to the worker. */
 
 import type { Network } from "../manifest";
-import type { GenerateOptions, Model, Step } from "./api";
+import type { Direction, GenerateOptions, Model, Step } from "./api";
 import type { Connection } from "./connection";
 import { SteerscopeError } from "./errors";
-import type { Labels } from "./protocol";
+import type { Argument, Labels } from "./protocol";
 
 export function remoteModel(connection: Connection, network: Network, { joined, ends }: Labels): Model {
   return {
@@ -33,13 +33,28 @@ export function remoteModel(connection: Connection, network: Network, { joined, 
     readLens: (where) => connection.call("readLens", where),
     readPromptLens: (where) => connection.call("readPromptLens", where),
     capture: (what) => connection.call("capture", what),
-    addSlider: (source) => connection.call("addSlider", source),
+    addSlider: (source) => addSlider(connection, source),
     direction: (name) => connection.call("direction", name),
     encode: (prompt) => connection.call("encode", prompt),
     tokenize: (text) => connection.call("tokenize", text),
     label: (id) => joined.slice(ends[id - 1] ?? 0, ends[id] ?? 0),
     dispose: () => connection.close(new SteerscopeError("bad-input", "This model has been disposed of.")),
   };
+}
+
+async function addSlider(connection: Connection, options: Argument<"addSlider">): Promise<Direction> {
+  const { signal, ...source } = options;
+  signal?.throwIfAborted();
+  const { id, result } = connection.start("addSlider", source);
+  const abort = () => connection.abort(id);
+  signal?.addEventListener("abort", abort);
+  try {
+    return await result;
+  } catch (error) {
+    throw signal?.aborted ? signal.reason : error;
+  } finally {
+    signal?.removeEventListener("abort", abort);
+  }
 }
 
 async function* steps(connection: Connection, options: GenerateOptions): AsyncGenerator<Step, void> {
@@ -57,7 +72,7 @@ async function* steps(connection: Connection, options: GenerateOptions): AsyncGe
     wake();
   };
   const abort = () => {
-    if (!ended) connection.call("abort", id).catch(() => {}); // A closed worker has nothing left to abort.
+    if (!ended) connection.abort(id);
     end();
   };
   result.then(end, end);

@@ -21,7 +21,7 @@ const handlers: { [Kind in keyof Calls]: (argument: Argument<Kind>, id: number) 
   readLens: (where) => engine.readLens(where),
   readPromptLens: (where) => engine.readPromptLens(where),
   capture: (what) => engine.capture(what),
-  addSlider: (source) => engine.addSlider(source),
+  addSlider: (source, id) => engine.addSlider(id, source),
   direction: async (name) => engine.sliders.direction(name),
   encode: async (prompt) => engine.text.encode(prompt),
   tokenize: async (text) => engine.text.tokenize(text),

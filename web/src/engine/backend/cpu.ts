@@ -17,6 +17,9 @@ const PROMPT_SLICE = 256;
 /** As floats these take 2 GB, and more while they are unpacked, of the 4 GB that WebAssembly has. */
 const MOST_TO_UNPACK = 290e6;
 
+/** Nothing else here gives the worker a chance to hear of an abort. */
+const hearMessages = () => new Promise((resolve) => setTimeout(resolve));
+
 /** A prompt that has been run, for one row. */
 interface Prefix {
   ids: number[];
@@ -63,8 +66,7 @@ export class CpuBackend implements Backend {
     let state = this.freshState(cachedIds.length, steering);
     let chosen: ArrayLike<number> = [];
     const step = async ({ tokens, position, penalty, noise, lens }: StepInput): Promise<StepOutput> => {
-      // Nothing else here gives the worker a chance to hear of an abort.
-      await new Promise((resolve) => setTimeout(resolve));
+      await hearMessages();
       const outputs = await this.run(state, tokens ?? chosen, rows, position, penalty, noise);
       state = { ...state, ...this.cacheOf(outputs), penalties: outputs.next_penalties };
       chosen = outputs.chosen.data as Int32Array;
@@ -79,6 +81,7 @@ export class CpuBackend implements Backend {
   }
 
   async residuals(ids: number[]): Promise<Float32Array> {
+    await hearMessages();
     await this.runPrompt(ids);
     return this.prefix.residuals.subarray(0, ids.length * this.positionSize);
   }

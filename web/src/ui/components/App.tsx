@@ -42,7 +42,9 @@ export function App() {
       <PromptBox />
       <Notices />
       <Sliders />
-      {!isEmbedded && (
+      {isEmbedded ? (
+        <OpenInFull />
+      ) : (
         <div class="drawers">
           <SliderMaker />
           <Options />
@@ -51,7 +53,6 @@ export function App() {
       )}
       <Answers />
       <Readings />
-      {isEmbedded && <OpenInFull />}
       <Storage />
     </>
   );

@@ -3,10 +3,12 @@
 import type { Progress } from "steerscope";
 import { megabytes } from "../format";
 import { manifest } from "../site";
+import { fitting } from "../state/directions";
 import { cancelLoading, model, obstacle, plan, progress } from "../state/engine";
 import { busy } from "../state/live";
 import { problem } from "../state/problem";
 import { lensKind } from "../state/view";
+import { handFocusOn } from "./focus";
 
 function Loading({ phase, loadedBytes, totalBytes }: Progress) {
   const verb = plan.value?.downloadBytes === 0 ? "Loading" : "Downloading";
@@ -16,7 +18,7 @@ function Loading({ phase, loadedBytes, totalBytes }: Progress) {
       {phase === "prepare"
         ? "Starting the model…"
         : `${verb} ${megabytes(loadedBytes)} of ${megabytes(totalBytes)}`}{" "}
-      <button type="button" class="quiet" onClick={cancelLoading}>
+      <button type="button" class="quiet" ref={handFocusOn} onClick={cancelLoading}>
         Cancel
       </button>
     </>
@@ -25,6 +27,7 @@ function Loading({ phase, loadedBytes, totalBytes }: Progress) {
 
 function Summary() {
   if (progress.value) return <Loading {...progress.value} />;
+  if (fitting.value !== null) return <>Reading the examples of “{fitting.value}”…</>;
   if (model.value)
     return <>Running on your {model.value.backend === "cpu" ? "processor (slow)" : "graphics card"}</>;
   if (!plan.value) return null;
@@ -61,6 +64,10 @@ export function Notices() {
     ...(model.value?.notices ?? []),
   ].filter(Boolean);
   const { message, retry } = problem.value ?? {};
+  const close = (then?: () => void) => () => {
+    problem.value = null;
+    then?.();
+  };
   return (
     <>
       <div role="alert">
@@ -68,10 +75,13 @@ export function Notices() {
           <p class="notice problem">
             <span>{message}</span>
             {retry && (
-              <button type="button" onClick={() => retry()}>
+              <button type="button" ref={handFocusOn} onClick={close(retry)}>
                 Try again
               </button>
             )}
+            <button type="button" class="quiet" ref={handFocusOn} onClick={close()}>
+              Dismiss
+            </button>
           </p>
         )}
       </div>

@@ -2,6 +2,7 @@
 
 import { signal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
+import { levelName, percent } from "../format";
 import { ramp } from "../lens/ramp";
 import { isUnreliable, LEVELS, probabilityOf, topId } from "../lens/reading";
 import { layerCount } from "../site";
@@ -45,16 +46,32 @@ function Strip({ run, row }: { run: Run; row: RowName }) {
     painted.current = readings;
   });
 
+  function nameCell({ currentTarget, clientX, clientY }: PointerEvent) {
+    const { left, top, width, height } = (canvas.current as HTMLElement).getBoundingClientRect();
+    const reading = readings[Math.floor(((clientX - left) / width) * widest)];
+    const level = layerCount - Math.floor(((clientY - top) / height) * LEVELS.length);
+    const share = reading && probabilityOf(reading, topId(reading), level);
+    (currentTarget as HTMLElement).title =
+      reading && level >= 0 ? `${levelName(level)}: ${share ? percent(share) : "not in its top ten"}` : "";
+  }
+
+  const unread = readings.filter((reading) => !reading).length;
   return (
     <div class={`strip ${row}`}>
-      <h3>{TITLES[row]}</h3>
+      <h3>
+        {TITLES[row]} {unread > 0 && <small>{unread} tokens not read yet</small>}
+      </h3>
       <div class="layer-axis" aria-hidden="true">
         <span>{layerCount - 1}</span>
         <span>layer</span>
         <span>emb.</span>
       </div>
       <div class="scroller">
-        <div class="cells" style={{ "--columns": readings.length, "--pixels": widest }}>
+        <div
+          class="cells"
+          onPointerMove={nameCell}
+          style={{ "--columns": readings.length, "--pixels": widest }}
+        >
           <canvas ref={canvas} width={widest} height={LEVELS.length} />
           <TokenList run={run} row={row} label={`${TITLES[row]} heat map`} layout="columns" />
         </div>

@@ -56,7 +56,10 @@ export function Inside({ run }: { run: Run }) {
         </p>
         <LensSwitch run={run} />
       </div>
-      <div class="ladders pair" style={{ "--levels": layerCount + 1 }}>
+      <div
+        class={run.streaming ? "ladders pair" : "ladders pair settled"}
+        style={{ "--levels": layerCount + 1 }}
+      >
         {compared.value.map((place) => (
           <Ladder key={place.track} run={run} place={place} />
         ))}

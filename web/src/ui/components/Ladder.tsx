@@ -1,9 +1,11 @@
 /** Every layer's top guesses at one step, as a table, with the output at the top. */
 
+import { useMemo } from "preact/hooks";
 import { percent } from "../format";
 import { headingAt, type Rung, rungsAt, surpriseAt } from "../lens/rungs";
+import { problem } from "../state/problem";
 import { type Run, TITLES } from "../state/run";
-import { type Place, tokenAt } from "../state/view";
+import { type Place, readingAt, tokenAt } from "../state/view";
 
 const TERMS = { "first leads": "The decision layer", settles: "The settled layer" };
 
@@ -18,8 +20,8 @@ function RungRow({ rung, startsFading }: { rung: Rung; startsFading: boolean }) 
         {rung.steered && <span class="unseen"> (steering enters)</span>}
       </th>
       <td class="top">
+        <i style={{ width: `${(100 * top.probability).toFixed(1)}%` }} />
         <div>
-          <i style={{ transform: `scaleX(${top.probability})` }} />
           <bdi>{top.text}</bdi>
           {rung.milestone && <mark title={TERMS[rung.milestone]}>{rung.milestone}</mark>}
           <small>{percent(top.probability)}</small>
@@ -39,7 +41,14 @@ function RungRow({ rung, startsFading }: { rung: Rung; startsFading: boolean }) 
 }
 
 export function Ladder({ run, place }: { run: Run; place: Place }) {
-  const rungs = rungsAt(run, place);
+  // A streaming reply redraws this at every frame, but its rungs seldom change.
+  const rungs = useMemo(
+    () =>
+      rungsAt(run, place)?.map((rung, at, all) => (
+        <RungRow key={rung.level} rung={rung} startsFading={rung.faded && !all[at - 1]?.faded} />
+      )),
+    [readingAt(place), run.settings],
+  );
   const surprise = surpriseAt(run, place);
   const absence =
     run.live === null
@@ -61,14 +70,10 @@ export function Ladder({ run, place }: { run: Run; place: Place }) {
               </th>
             </tr>
           </thead>
-          <tbody>
-            {rungs.map((rung, at) => (
-              <RungRow key={rung.level} rung={rung} startsFading={rung.faded && !rungs[at - 1]?.faded} />
-            ))}
-          </tbody>
+          <tbody>{rungs}</tbody>
         </table>
       ) : (
-        <p class="absent">{tokenAt(place) && absence}</p>
+        <p class="absent">{tokenAt(place) && !problem.value && absence}</p>
       )}
       {surprise && <p class="surprise">{surprise}</p>}
     </div>

@@ -1,7 +1,6 @@
 /** The expert's controls. */
 
 import { hasChat } from "../site";
-import { ensureModel } from "../state/engine";
 import { type RowName, rowsOf, run, TITLES, textOf } from "../state/run";
 import { change, entry, RANGES, settings, withEntry } from "../state/settings";
 import { isMovable, type Slider, sliders } from "../state/sliders";
@@ -72,11 +71,11 @@ function followUp(event: SubmitEvent) {
     prompt: String(fields.get("message")),
   });
   form.reset();
-  void ensureModel();
 }
 
 function FollowUp() {
-  if (!run.value) return null;
+  // A recording ends early, and the model should not be told that it stopped there.
+  if (run.value?.live == null) return <small>Press Generate first to follow up on a reply.</small>;
   return (
     <form class="fields" onSubmit={followUp}>
       <label class="field wide">

@@ -6,7 +6,7 @@ import { guesses, LEVELS } from "../lens/reading";
 import { layerCount } from "../site";
 import { model, reportFailure } from "../state/engine";
 import { type Run, TITLES } from "../state/run";
-import { charted, pins, readingAt, selected, togglePin } from "../state/view";
+import { charted, pinCharted, pins, readingAt, selected, togglePin } from "../state/view";
 import { Curve } from "./Curve";
 
 const isPinned = (id: number) => pins.value.some((pin) => pin.id === id);
@@ -50,10 +50,14 @@ function AnyToken() {
       note.value = "This needs the model. Press Generate to load it.";
       return;
     }
-    const ids = await engine.tokenize(text.value).catch(reportFailure);
+    // Inside a sentence a word starts with a space, which few people would type.
+    const forms = /^\p{L}/u.test(text.value) ? [` ${text.value}`, text.value] : [text.value];
+    const spellings = await Promise.all(forms.map(engine.tokenize)).catch(reportFailure);
+    const whole = spellings?.filter((ids) => ids.length === 1) ?? [];
+    const ids = whole[0] ?? spellings?.find(([first]) => engine.label(first).trim()) ?? spellings?.[0];
     if (!ids?.length) return;
     const label = engine.label(ids[0]);
-    if (!isPinned(ids[0])) togglePin(ids[0], label);
+    for (const [id] of [ids, ...whole]) if (!isPinned(id)) togglePin(id, engine.label(id));
     note.value =
       ids.length > 1 ? `That is ${ids.length} tokens, so the first, ${quoted(label)}, is pinned.` : "";
     text.value = "";
@@ -72,7 +76,7 @@ function AnyToken() {
         />
       </label>
       <button type="submit">Pin</button>
-      <small role="status">{note.value || "Inside a sentence, a word starts with a space."}</small>
+      <small role="status">{note.value}</small>
     </form>
   );
 }
@@ -92,7 +96,11 @@ export function Pins({ run }: { run: Run }) {
             <h3>
               <bdi>{quoted(label)}</bdi>{" "}
               {label.startsWith(" ") && label.trim() && <small>after a space</small>}
-              <button type="button" class="quiet" onClick={() => togglePin(id, label)}>
+              <button
+                type="button"
+                class="quiet"
+                onClick={() => (isPinned(id) ? togglePin(id, label) : pinCharted())}
+              >
                 {isPinned(id) ? "Unpin" : "Keep"} <span class="unseen">{visible(label)}</span>
               </button>
             </h3>

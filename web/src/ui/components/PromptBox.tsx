@@ -1,9 +1,13 @@
 import { hasChat, manifest } from "../site";
 import { ensureModel, model, obstacle, progress } from "../state/engine";
 import { busy, stop } from "../state/live";
-import { recordedStops, recordingsFor } from "../state/recorded";
-import { change, draft, settings } from "../state/settings";
+import { nearestRecording } from "../state/recorded";
+import { change, DEFAULTS, draft, movedLayers, settings } from "../state/settings";
 import { EngineStatus } from "./EngineStatus";
+import { handFocusOn } from "./focus";
+
+const SPEAKERS = { system: "System", user: "You", assistant: "Model" };
+const USUAL = { system: DEFAULTS.system, raw: DEFAULTS.raw, temperature: DEFAULTS.temperature, layers: {} };
 
 function send(event: Event) {
   event.preventDefault();
@@ -12,32 +16,39 @@ function send(event: Event) {
   void ensureModel();
 }
 
-/** Examples are recorded at different strengths, so the slider moves to the nearest that this one has. */
 function openExample(prompt: string) {
-  const next = { ...settings.value, prompt, history: [] };
-  const [used] = Object.entries(next.strengths);
-  const stops = !model.value && used && !recordingsFor(next) && recordedStops(next, used[0]);
-  if (stops) {
-    const distance = (stop: number) => Math.abs(stop - used[1]);
-    const [nearest] = stops.filter(Boolean).sort((a, b) => distance(a) - distance(b));
-    next.strengths = { [used[0]]: nearest };
-  }
-  change(next);
+  change(model.value ? { prompt, history: [] } : nearestRecording(prompt, settings.value.strengths));
 }
 
-function EarlierTurns() {
-  const { history, raw } = settings.value;
-  if (history.length === 0 || raw) return null;
+/** Whatever else the model is given, which a link can set while the controls for it are folded away. */
+function Context() {
+  const { history, raw, system, temperature, seed } = settings.value;
+  const turns = raw ? [] : [...(system ? [{ role: "system" as const, content: system }] : []), ...history];
+  const unusual = [
+    raw && hasChat && "Raw completion.",
+    temperature > 0 && `Temperature ${temperature}, seed ${seed}.`,
+    ...movedLayers(settings.value).map(([name, layer]) => `“${name}” at layer ${layer}.`),
+  ].filter(Boolean);
+  if (turns.length === 0 && unusual.length === 0) return null;
+  const startAgain = () => change({ history: [], prompt: history[0].content });
   return (
     <div class="turns">
-      {history.map(({ role, content }, at) => (
+      {turns.map(({ role, content }, at) => (
         <p key={at}>
-          <b>{role === "user" ? "You" : "Model"}</b> <span>{content}</span>
+          <b>{SPEAKERS[role]}</b> <span>{content}</span>
         </p>
       ))}
-      <button type="button" class="quiet" onClick={() => change({ history: [], prompt: history[0].content })}>
-        Start again
-      </button>
+      {unusual.length > 0 && <small>{unusual.join(" ")} </small>}
+      {history.length > 0 && (
+        <button type="button" class="quiet" ref={handFocusOn} onClick={startAgain}>
+          Start again
+        </button>
+      )}{" "}
+      {(system || unusual.length > 0) && (
+        <button type="button" class="quiet" ref={handFocusOn} onClick={() => change(USUAL)}>
+          Use the usual settings
+        </button>
+      )}
     </div>
   );
 }
@@ -48,7 +59,7 @@ export function PromptBox() {
   };
   return (
     <form class="ask" onSubmit={send}>
-      <EarlierTurns />
+      <Context />
       <div class="ask-box">
         <label for="prompt">Prompt</label>
         <textarea
@@ -61,7 +72,7 @@ export function PromptBox() {
           onKeyDown={sendOnEnter}
         />
         {busy.value && (
-          <button type="button" onClick={stop}>
+          <button type="button" ref={handFocusOn} onClick={stop}>
             Stop
           </button>
         )}
@@ -69,7 +80,7 @@ export function PromptBox() {
           type="submit"
           class="primary"
           aria-describedby="engine"
-          disabled={!!(progress.value || obstacle.value)}
+          aria-disabled={!!(progress.value || obstacle.value)}
         >
           Generate
         </button>

@@ -3,13 +3,14 @@ import { model, obstacle, progress } from "../state/engine";
 import { busy } from "../state/live";
 import { recordingsFor } from "../state/recorded";
 import { partingOf, type RowName, type Run, rowsOf, TITLES } from "../state/run";
-import { settings } from "../state/settings";
+import { draft, settings } from "../state/settings";
 import { TokenList } from "./TokenList";
 
 const [TOKENS_A_LINE, FEWEST_LINES, MOST_LINES] = [14, 5, 10];
 
 function subtitle({ settings }: Run, row: RowName): string {
-  if (row === "plain") return "the model as it is";
+  if (row === "plain")
+    return settings.system && !settings.raw ? "with the system message" : "the model as it is";
   if (row === "control") return "pushed as hard, for comparison";
   const pushes = Object.entries(settings.strengths).map(([name, strength]) => `${name} ${signed(strength)}`);
   return pushes.join(", ") || "move a slider";
@@ -27,6 +28,24 @@ function Echo({ run }: { run: Run }) {
     <span class="echo" aria-hidden="true">
       {rest.map((token) => token.text).join("")}
     </span>
+  );
+}
+
+/** While another prompt is being typed or read, it says which one the replies answer. */
+function Hint({ run }: { run: Run }) {
+  const { prompt } = run.settings;
+  if (draft.value.trim() !== prompt.trim())
+    return <p class="hint earlier">These replies are to “{prompt}”</p>;
+  return (
+    <p class="hint">
+      Pick any word to look inside it.
+      {partingOf(run) >= 0 && (
+        <>
+          {" "}
+          <i class="fork" /> marks where the replies part.
+        </>
+      )}
+    </p>
   );
 }
 
@@ -56,15 +75,7 @@ export function Replies({ run }: { run: Run }) {
           </div>
         </div>
       ))}
-      <p class="hint">
-        Pick any word to look inside it.
-        {partingOf(run) >= 0 && (
-          <>
-            {" "}
-            <i class="fork" /> marks where the replies part.
-          </>
-        )}
-      </p>
+      <Hint run={run} />
     </section>
   );
 }

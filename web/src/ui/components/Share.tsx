@@ -3,9 +3,18 @@ import { download, runFile } from "../share/files";
 import { linkTo } from "../share/link";
 import { ladderPicture } from "../share/picture";
 import { manifest } from "../site";
-import { run } from "../state/run";
+import { report } from "../state/problem";
+import { recordedRun } from "../state/recorded";
+import { type Run, run } from "../state/run";
 import { settings } from "../state/settings";
+import { lensKind } from "../state/view";
 import { Drawer } from "./Drawer";
+
+/** A recording's prompt is fetched only once something needs it. */
+async function saveRun(shown: Run) {
+  const whole = shown.live === null ? await recordedRun(shown.settings, lensKind.value, true) : shown;
+  download("run.json", runFile(whole ?? shown));
+}
 
 function Exports() {
   const shown = run.value;
@@ -15,7 +24,7 @@ function Exports() {
       <button type="button" onClick={async () => download("ladder.png", await ladderPicture(shown))}>
         Save the ladder as an image
       </button>
-      <button type="button" onClick={() => download("run.json", runFile(shown))}>
+      <button type="button" onClick={() => saveRun(shown).catch(report)}>
         Save the run as JSON
       </button>
     </div>
@@ -60,7 +69,7 @@ export function Share() {
 
 export function OpenInFull() {
   return (
-    <p>
+    <p class="in-full">
       <a href={linkTo(settings.value)} target="_blank" rel="noreferrer">
         Open in {manifest.page.title}
       </a>

@@ -1,23 +1,15 @@
 /** A slider of the visitor's own, from a few contrasting examples. */
 
 import { useSignal } from "@preact/signals";
-import { megabytes, messageOf } from "../format";
-import { directionFile, download } from "../share/files";
+import { messageOf } from "../format";
 import { fitOwn } from "../state/directions";
-import { ensureModel, model, plan, reportFailure } from "../state/engine";
+import { costOfModel, ensureModel } from "../state/engine";
 import { stop } from "../state/live";
-import {
-  checkOwnSlider,
-  checkRoomFor,
-  forgetSlider,
-  MAX_NAME,
-  type OwnSlider,
-  saveSlider,
-} from "../state/own-sliders";
-import { readPairs } from "../state/pairs";
-import { change, settings, withEntry } from "../state/settings";
-import { layersOf, type Slider, sliders } from "../state/sliders";
+import { checkOwnSlider, checkRoomFor, MAX_NAME, type OwnSlider, saveSlider } from "../state/own-sliders";
+import { readPairs, writePairs } from "../state/pairs";
+import { change } from "../state/settings";
 import { Drawer } from "./Drawer";
+import { NOT_SAVED, OwnSliders } from "./OwnSliders";
 
 const FIRST_STRENGTH = 0.3;
 const SAMPLE = {
@@ -26,34 +18,11 @@ const SAMPLE = {
   less: "Hello there! Welcome.\nThat is a good question.\nYes, the weather is bad today.\nI am afraid I do not know that.",
 };
 
-function OwnRow({ slider, own }: { slider: Slider; own: OwnSlider }) {
-  async function save() {
-    const engine = await ensureModel();
-    if (!engine) return;
-    const [layer] = layersOf(slider, settings.value);
-    download(`${own.name}.safetensors`, directionFile(await fitOwn(engine, own), layer, own));
-  }
-  function remove() {
-    const { strengths, layers } = settings.value;
-    change({ strengths: withEntry(strengths, own.name), layers: withEntry(layers, own.name) });
-    forgetSlider(own);
-  }
-  return (
-    <li>
-      <b>{own.name}</b> <small>{own.pairs.length} pairs</small>
-      <button type="button" class="quiet" onClick={() => save().catch(reportFailure)}>
-        Download <span class="unseen">{own.name}</span>
-      </button>
-      <button type="button" class="quiet" onClick={remove}>
-        Delete <span class="unseen">{own.name}</span>
-      </button>
-    </li>
-  );
-}
-
 export function SliderMaker() {
   const form = useSignal({ name: "", more: "", less: "" });
   const outcome = useSignal("");
+  /** The slider that was last made or opened here, which alone may be replaced. */
+  const edited = useSignal("");
   const isFitting = useSignal(false);
   const bind = (key: keyof typeof SAMPLE) => ({
     value: form.value[key],
@@ -63,17 +32,18 @@ export function SliderMaker() {
   });
 
   async function make(): Promise<string> {
-    const { name, more, less } = form.value;
-    const own = checkOwnSlider({ name: name.trim(), pairs: readPairs(more, less) });
-    checkRoomFor(own.name);
-    outcome.value = "Reading your examples…";
+    const own = checkOwnSlider({ name: form.value.name.trim(), pairs: readPairs(form.value) });
+    checkRoomFor(own.name, edited.value);
+    outcome.value = `Reading ${own.pairs.length} pairs…`;
     const engine = await ensureModel();
     if (!engine) return "The model is not loaded, so no slider was made.";
     stop();
     await fitOwn(engine, own);
-    saveSlider(own);
+    const isStored = saveSlider(own);
+    edited.value = own.name;
     change({ strengths: { [own.name]: FIRST_STRENGTH } });
-    return `“${own.name}” is ready. It is uncalibrated, so find its range by trying it.`;
+    const advice = isStored ? "It is uncalibrated, so find its range by trying it." : NOT_SAVED;
+    return `“${own.name}” is ready, from ${own.pairs.length} pairs. ${advice}`;
   }
 
   async function submit(event: Event) {
@@ -84,16 +54,17 @@ export function SliderMaker() {
     isFitting.value = false;
   }
 
-  const toDownload = !model.value && plan.value?.downloadBytes;
-  const mine = sliders.value.flatMap((slider) =>
-    slider.own ? <OwnRow key={slider.name} slider={slider} own={slider.own} /> : [],
-  );
+  function edit({ name, pairs }: OwnSlider) {
+    form.value = { name, ...writePairs(pairs) };
+    edited.value = name;
+  }
+
   return (
     <Drawer title="Make your own slider">
       <form class="maker" onSubmit={submit}>
         <p>
           Write a few replies that have the quality you want, one a line, and the same replies without it. Or
-          paste two columns from a spreadsheet into the first box.{" "}
+          paste columns from a spreadsheet into the first box.{" "}
           <button type="button" class="quiet" onClick={() => (form.value = SAMPLE)}>
             Fill in an example
           </button>
@@ -111,16 +82,13 @@ export function SliderMaker() {
             Name <input required maxLength={MAX_NAME} autocomplete="off" {...bind("name")} />
           </label>
           <button type="submit" class="primary" aria-disabled={isFitting.value}>
-            Make slider{toDownload ? ` (downloads ${megabytes(toDownload)})` : ""}
+            {edited.value && edited.value === form.value.name.trim() ? "Remake" : "Make"} slider{" "}
+            {costOfModel.value}
           </button>
           <p role="status">{outcome.value}</p>
         </div>
       </form>
-      {mine.length > 0 && (
-        <ul class="mine" aria-label="Your sliders">
-          {mine}
-        </ul>
-      )}
+      <OwnSliders edit={edit} say={(text) => (outcome.value = text)} />
     </Drawer>
   );
 }

@@ -4,9 +4,10 @@ import { scaleLinear } from "d3-scale";
 import { useId, useRef } from "preact/hooks";
 import type { SliderSide } from "../../manifest";
 import { signed } from "../format";
+import { isEmbedded } from "../site";
 import { model } from "../state/engine";
-import { recordedStops, recordingsFor } from "../state/recorded";
-import { change, entry, settings, withEntry } from "../state/settings";
+import { OPENING_STRENGTHS, recordedStops, recordingsFor } from "../state/recorded";
+import { change, draft, entry, settings, withEntry } from "../state/settings";
 import { isMeasured, type Slider, sideOf, strain } from "../state/sliders";
 
 const DOUBTS = { works: null, fails: "failed its test", inconclusive: "unproven", uncalibrated: null };
@@ -41,7 +42,9 @@ export function SliderTrack({ slider }: { slider: Slider }) {
   const stops =
     !model.value && recordingsFor(settings.value) ? recordedStops(settings.value, name) : undefined;
   const measured = isMeasured(slider, settings.value);
-  const room = stops ? 1 : Math.max(0, 1 - strain(withEntry(strengths, name)));
+  const others = stops || strengths === OPENING_STRENGTHS ? {} : withEntry(strengths, name);
+  // An idle track shows its own range, or it would look disabled.
+  const room = strength === 0 ? 1 : Math.max(0, 1 - strain(others));
   const edge = ({ coherent, limit }: SliderSide) => (coherent ?? limit) * room;
   const isTooFar = measured && Math.abs(strength) > Math.abs(edge(sideOf(slider, strength)));
 
@@ -59,7 +62,10 @@ export function SliderTrack({ slider }: { slider: Slider }) {
       ? snap(stops, strength, to, isDragging.current)
       : round(to, 2 * reach, isDragging.current);
     input.valueAsNumber = next;
-    if (next !== strength) change({ strengths: withEntry(stops ? {} : strengths, name, next || undefined) });
+    if (next === strength) return;
+    // The new reply should be to what the box says, whether or not it was sent.
+    const typed = model.value && draft.value.trim() ? { prompt: draft.value } : {};
+    change({ ...typed, strengths: withEntry(others, name, next || undefined) });
   }
 
   const meaning = strength === 0 ? "off" : `${signed(strength)}, ${sideOf(slider, strength).label}`;
@@ -69,7 +75,7 @@ export function SliderTrack({ slider }: { slider: Slider }) {
         <label for={id}>{name}</label>
         {strength !== 0 && <span class="strength">{signed(strength)}</span>}
         {measured && evidence ? (
-          <a href={evidence}>
+          <a href={evidence} target={isEmbedded ? "_blank" : undefined}>
             evidence<span class="unseen"> for {name}</span>
           </a>
         ) : (

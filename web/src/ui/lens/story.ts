@@ -47,7 +47,9 @@ export function story(run: Run): Phrase[] {
     return [...change, `: ${who} made up its mind ${when}.`];
   }
   const hasParted = partingOf(run, rival.value) >= 0;
-  const who = hasParted ? SUBJECTS[track] : "The model";
+  const inVain = !run.streaming && Object.keys(run.settings.strengths).length > 0;
+  const agreed = inVain && partingOf(run) < 0 ? "Steering changed no word here: the model" : "The model";
+  const who = hasParted ? SUBJECTS[track] : agreed;
   if (top === token.id) return [`${who} made up its mind on `, word(top), ` ${when}.`];
   return [`${who} settled on `, word(top), ` ${when}, but wrote `, word(token.id), "."];
 }

@@ -1,12 +1,12 @@
 /** Share links: the settings that differ from the defaults, as a query string in the URL's fragment. */
 
-import { batch } from "@preact/signals";
+import { batch, effect } from "@preact/signals";
 import type { Message } from "steerscope";
 import { messageOf } from "../format";
 import { hasChat } from "../site";
-import { checkOwnSliders, linked } from "../state/own-sliders";
-import { problem, report } from "../state/problem";
-import { change, DEFAULTS, RANGES, type Settings, same } from "../state/settings";
+import { linked, receiveLinked } from "../state/own-sliders";
+import { report } from "../state/problem";
+import { change, DEFAULTS, movedLayers, RANGES, type Settings, same, settings } from "../state/settings";
 import { inUse, isMovable, sliders } from "../state/sliders";
 import { picked } from "../state/view";
 
@@ -14,8 +14,9 @@ const VERSION = "1";
 const MAX_LENGTH = 1_000_000;
 const FLAGS = ["raw", "fast", "control"] as const;
 const NUMBERS = ["temperature", "seed", "maxTokens"] as const;
+const ADDRESS_DELAY_MS = 400;
 
-export function linkTo(settings: Settings): string {
+function fragmentOf(settings: Settings): string {
   const fields = new URLSearchParams({ v: VERSION, prompt: settings.prompt });
   if (settings.system) fields.set("system", settings.system);
   for (const key of ["history", ...FLAGS, ...NUMBERS] as const) {
@@ -23,32 +24,55 @@ export function linkTo(settings: Settings): string {
   }
   for (const [name, strength] of Object.entries(settings.strengths))
     fields.set(`steer.${name}`, `${strength}`);
-  for (const [name, layer] of Object.entries(settings.layers)) fields.set(`layer.${name}`, `${layer}`);
+  for (const [name, layer] of movedLayers(settings)) fields.set(`layer.${name}`, `${layer}`);
   for (const { own } of inUse(settings.strengths)) if (own) fields.append("own", JSON.stringify(own));
-  return `${location.origin}${location.pathname}#${fields}`;
+  return `#${fields}`;
 }
 
-/** Takes on the settings in the address, if it has any. It never loads the model. */
-export function openLink(): void {
-  const fields = new URLSearchParams(location.hash.slice(1, MAX_LENGTH));
-  if (!fields.has("v")) return;
-  const before = linked.value;
-  batch(() => {
-    try {
-      if (location.hash.length > MAX_LENGTH) throw new Error(`It is over ${MAX_LENGTH} characters long.`);
-      if (fields.get("v") !== VERSION) throw new Error(`This site reads only links of version ${VERSION}.`);
-      linked.value = checkOwnSliders(fields.getAll("own").map((json) => parse("own", json)));
-      problem.value = null;
-      change(readSettings(fields));
-      picked.value = null;
-    } catch (error) {
-      linked.value = before;
-      report(`This link could not be opened. ${messageOf(error)}`);
-    }
+export const linkTo = (settings: Settings) => location.origin + location.pathname + fragmentOf(settings);
+
+/** Opens the link in the address, and from the visitor's first change keeps one there, so a reload loses nothing. */
+export function followAddress(): void {
+  let opened: Settings;
+  const open = (url: string) => {
+    openLink(new URL(url).hash);
+    opened = settings.value;
+  };
+  open(location.href);
+  addEventListener("hashchange", ({ newURL }) => open(newURL));
+  effect(() => {
+    const current = settings.value;
+    const timer = setTimeout(() => {
+      const fragment = current !== opened && fragmentOf(current);
+      if (fragment && fragment.length <= MAX_LENGTH) history.replaceState(null, "", fragment);
+    }, ADDRESS_DELAY_MS);
+    return () => clearTimeout(timer);
   });
 }
 
-function readSettings(fields: URLSearchParams): Settings {
+/** It never loads the model. */
+function openLink(fragment: string): void {
+  const fields = new URLSearchParams(fragment.slice(1, MAX_LENGTH));
+  if (!fields.has("v")) return;
+  const before = linked.value;
+  const unknown: string[] = [];
+  try {
+    if (fragment.length > MAX_LENGTH) throw new Error(`It is over ${MAX_LENGTH} characters long.`);
+    if (fields.get("v") !== VERSION) throw new Error(`This site reads only links of version ${VERSION}.`);
+    batch(() => {
+      const names = receiveLinked(fields.getAll("own").map((json) => parse("own", json)));
+      change(readSettings(fields, names, unknown));
+      picked.value = null;
+    });
+    if (unknown.length > 0) report(`This site has no slider “${unknown[0]}”, so the link opened without it.`);
+  } catch (error) {
+    linked.value = before;
+    report(`This link could not be opened. ${messageOf(error)}`);
+  }
+}
+
+/** `names` has what the link's own sliders are called here. Those that the site lacks are put in `unknown`. */
+function readSettings(fields: URLSearchParams, names: Map<string, string>, unknown: string[]): Settings {
   const read = { ...DEFAULTS, prompt: fields.get("prompt") || DEFAULTS.prompt };
   read.system = fields.get("system") ?? "";
   read.history = readHistory(parse("history", fields.get("history") ?? "[]"));
@@ -60,13 +84,12 @@ function readSettings(fields: URLSearchParams): Settings {
     read[key] = step === 1 ? Math.round(value) : value;
   }
 
-  const unknown = new Set<string>();
   const bySlider = (prefix: string) =>
     [...fields].flatMap(([key, text]) => {
       if (!key.startsWith(prefix)) return [];
       const name = key.slice(prefix.length);
-      const slider = sliders.value.find((known) => known.name === name);
-      if (!slider) unknown.add(name);
+      const slider = sliders.value.find((known) => known.name === (names.get(name) ?? name));
+      if (!slider) unknown.push(name);
       return slider ? [{ slider, key, text }] : [];
     });
   // A site that was calibrated again may have shorter tracks, and its old links must still open.
@@ -80,8 +103,6 @@ function readSettings(fields: URLSearchParams): Settings {
   });
   read.strengths = Object.fromEntries(strengths.filter(([, strength]) => strength !== 0));
   read.layers = Object.fromEntries(layers);
-  if (unknown.size > 0)
-    report(`This site has no slider “${[...unknown][0]}”, so the link opened without it.`);
   return read;
 }
 

@@ -1,5 +1,6 @@
 /** Gives the engine the directions that the site does not ship: the visitor's own, and random controls. */
 
+import { signal } from "@preact/signals";
 import type { Direction, Model, Strengths } from "steerscope";
 import type { OwnSlider } from "./own-sliders";
 import type { Settings } from "./settings";
@@ -7,12 +8,20 @@ import { inUse } from "./sliders";
 
 const fitted = new WeakMap<Model, Map<string, { from: OwnSlider; direction: Direction }>>();
 
-export async function fitOwn(model: Model, own: OwnSlider): Promise<Direction> {
+/** The name of the slider whose examples the model is reading. */
+export const fitting = signal<string | null>(null);
+
+export async function fitOwn(model: Model, own: OwnSlider, abort?: AbortSignal): Promise<Direction> {
   const known = fitted.get(model) ?? new Map();
   fitted.set(model, known);
   const examples = (slider?: OwnSlider) => JSON.stringify(slider?.pairs);
   if (examples(known.get(own.name)?.from) !== examples(own)) {
-    known.set(own.name, { from: own, direction: await model.addSlider(own) });
+    fitting.value = own.name;
+    try {
+      known.set(own.name, { from: own, direction: await model.addSlider({ ...own, signal: abort }) });
+    } finally {
+      if (fitting.value === own.name) fitting.value = null;
+    }
   }
   return known.get(own.name).direction;
 }

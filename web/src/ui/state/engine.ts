@@ -1,8 +1,8 @@
 /** Loading the model, which happens only when the visitor asks, and what it leaves in storage. */
 
-import { batch, signal } from "@preact/signals";
+import { batch, computed, signal } from "@preact/signals";
 import * as steerscope from "steerscope";
-import { messageOf } from "../format";
+import { megabytes, messageOf } from "../format";
 import { manifest, siteUrl } from "../site";
 import { problem, report } from "./problem";
 
@@ -12,6 +12,12 @@ export const plan = signal<steerscope.Plan | null>(null);
 /** Why the model cannot run in this browser at all. */
 export const obstacle = signal<string | null>(null);
 export const stored = signal(0);
+/** For the label of any other button that would start the download. */
+export const costOfModel = computed(() =>
+  !model.value && plan.value?.downloadBytes
+    ? `(needs the model, ${megabytes(plan.value.downloadBytes)})`
+    : "",
+);
 
 const backend = new URLSearchParams(location.search).get("backend") === "cpu" ? "cpu" : "auto";
 let loading: { done: Promise<steerscope.Model | null>; abort: AbortController } | undefined;
@@ -49,7 +55,7 @@ async function load(signal: AbortSignal): Promise<steerscope.Model | null> {
     // Not sooner: it stores every small file of the site. Without it, only offline visits are lost.
     navigator.serviceWorker?.register(new URL("offline.js", siteUrl)).catch(() => {});
   } catch (error) {
-    if (!signal.aborted) report(error, ensureModel);
+    if (!signal.aborted) report(error, ensureModel, true);
   }
   loading = undefined;
   progress.value = null;
@@ -67,7 +73,7 @@ export function reportFailure(error: unknown, retry?: () => void): void {
   batch(() => {
     model.value?.dispose();
     model.value = null;
-    report(error, ensureModel);
+    report(error, ensureModel, true);
   });
 }
 

@@ -4,7 +4,7 @@ import { computed, effect, untracked } from "@preact/signals";
 import { model } from "./engine";
 import { fillNextGap } from "./filling";
 import { generate, stop } from "./live";
-import { problem, report } from "./problem";
+import { report } from "./problem";
 import { recordedRun } from "./recorded";
 import { show } from "./run";
 import { promptOf, settings } from "./settings";
@@ -25,10 +25,7 @@ export function followSettings(): void {
     const [kind, withPrompt] = [lensKind.value, wantsPrompt.value];
     const replay = () =>
       recordedRun(wanted, kind, withPrompt).then(
-        (run) => {
-          if (isNewest) show(run);
-          if (problem.peek()?.retry === replay) problem.value = null;
-        },
+        (run) => isNewest && show(run),
         (error) => isNewest && report(error, replay),
       );
     void replay();

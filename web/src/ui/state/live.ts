@@ -2,11 +2,10 @@
 
 import { signal } from "@preact/signals";
 import type { GenerateOptions, Model } from "steerscope";
-import { addControls, fitOwn } from "./directions";
+import { addControls, fitOwn, fitting } from "./directions";
 import { reportFailure } from "./engine";
-import { problem } from "./problem";
 import { emptyTrack, ROWS, type Run, show, type Track } from "./run";
-import { promptOf, type Settings, same } from "./settings";
+import { entry, promptOf, type Settings, same } from "./settings";
 import { inUse, sliders } from "./sliders";
 
 /** From asking for a reply until it ends. */
@@ -18,11 +17,13 @@ let previous: Run | undefined;
 
 /**
  * A run is allowed its first token before a newer one replaces it. That step cannot be interrupted anyway, and
- * otherwise a slider that keeps moving would show nothing until it stopped.
+ * otherwise a slider that keeps moving would show nothing until it stopped. Only a fit that is no longer
+ * needed is cut short.
  */
 export function generate(model: Model, settings: Settings): void {
   waiting = () => void stream(model, settings);
-  if (!current || current.started) startWaiting();
+  const fitsInVain = fitting.value !== null && !entry(settings.strengths, fitting.value);
+  if (!current || current.started || fitsInVain) startWaiting();
 }
 
 export function stop(): void {
@@ -39,12 +40,16 @@ function startWaiting(): void {
 
 async function stream(model: Model, settings: Settings): Promise<void> {
   const turn = { abort: new AbortController(), started: false };
+  const { signal: stopped } = turn.abort;
   current = turn;
   busy.value = true;
   let run: Run | undefined;
   try {
-    const [options, prompt] = await Promise.all([optionsFor(model, settings), promptTrack(model, settings)]);
-    for await (const step of model.generate({ ...options, signal: turn.abort.signal })) {
+    const [options, prompt] = await Promise.all([
+      optionsFor(model, settings, stopped),
+      promptTrack(model, settings),
+    ]);
+    for await (const step of model.generate(options)) {
       if (!run) {
         const replies = Object.fromEntries(step.rows.map((_, row) => [ROWS[row], emptyTrack()]));
         const tracks = { prompt, plain: emptyTrack(), ...replies };
@@ -57,7 +62,6 @@ async function stream(model: Model, settings: Settings): Promise<void> {
           label: model.label,
         };
         previous = run;
-        problem.value = null;
       }
       for (const [row, { id, text, finish, lens }] of step.rows.entries()) {
         const track = run.tracks[ROWS[row]];
@@ -70,21 +74,20 @@ async function stream(model: Model, settings: Settings): Promise<void> {
       startWaiting();
     }
   } catch (error) {
-    // What is on show belongs to other settings.
-    if (current === turn && !run) show(null);
-    if (current === turn) reportFailure(error, () => generate(model, settings));
+    if (!stopped.aborted) reportFailure(error, () => generate(model, settings));
   }
   if (run) run.streaming = false;
   if (current !== turn) return;
-  show();
+  // Without a token of its own, what is on show belongs to other settings.
+  show(run ?? null);
   current = undefined;
   busy.value = false;
   startWaiting();
 }
 
-async function optionsFor(model: Model, settings: Settings): Promise<GenerateOptions> {
+async function optionsFor(model: Model, settings: Settings, stopped: AbortSignal): Promise<GenerateOptions> {
   const { strengths, layers, maxTokens, temperature, seed, fast } = settings;
-  for (const { own } of inUse(strengths)) if (own) await fitOwn(model, own);
+  for (const { own } of inUse(strengths)) if (own) await fitOwn(model, own, stopped);
   const rows = sliders.value.length > 0 ? [{}, strengths] : [{}];
   const control = settings.control && rows.length > 1 ? await addControls(model, settings) : undefined;
   return {
@@ -95,6 +98,7 @@ async function optionsFor(model: Model, settings: Settings): Promise<GenerateOpt
     temperature,
     seed,
     lens: fast ? false : "auto",
+    signal: stopped,
   };
 }
 

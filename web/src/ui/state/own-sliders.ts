@@ -1,13 +1,14 @@
 /** A visitor's sliders are kept as their examples, so that they still work after the site's model changes. */
 
 import { computed, signal } from "@preact/signals";
+import type { Pair } from "steerscope";
 import { manifest } from "../site";
-import { report } from "./problem";
+import { same } from "./settings";
 import { recall, remember } from "./storage";
 
 export interface OwnSlider {
   name: string;
-  pairs: { positive: string; negative: string }[];
+  pairs: Pair[];
 }
 
 export const MAX_NAME = 40;
@@ -26,11 +27,13 @@ export function checkOwnSlider(candidate: unknown): OwnSlider {
       `A slider needs 2 to ${MAX_PAIRS} pairs of examples, and this has ${pairs?.length ?? 0}.`,
     );
   }
-  const bad = pairs.findIndex(
-    (pair) => ![pair?.positive, pair?.negative].every((s) => isText(s, MAX_EXAMPLE)),
-  );
-  if (bad >= 0) throw new Error(`Pair ${bad + 1} needs two examples of at most ${MAX_EXAMPLE} characters.`);
-  return { name, pairs: pairs.map(({ positive, negative }) => ({ positive, negative })) };
+  const checkPair = (pair: Pair | null, at: number): Pair => {
+    const { prompt, positive, negative } = pair ?? ({} as Pair);
+    const checked = { ...(prompt && { prompt }), positive, negative };
+    if (Object.values(checked).every((text) => isText(text, MAX_EXAMPLE))) return checked;
+    throw new Error(`Pair ${at + 1} needs two examples, and no text over ${MAX_EXAMPLE} characters.`);
+  };
+  return { name, pairs: pairs.map(checkPair) };
 }
 
 function readSaved(): OwnSlider[] {
@@ -45,43 +48,74 @@ function readSaved(): OwnSlider[] {
 }
 
 const saved = signal(readSaved());
-/** From a share link. They last for this visit, and never replace what the visitor has saved. */
+/** Made here, where the browser would not store them. */
+const refused = signal<OwnSlider[]>([]);
+/** From the last share link that was opened. */
 export const linked = signal<OwnSlider[]>([]);
 
 export const ownSliders = computed(() => {
-  const byName = new Map([...saved.value, ...linked.value].map((slider) => [slider.name, slider]));
+  const all = [...saved.value, ...refused.value, ...linked.value];
+  const byName = new Map(all.map((slider) => [slider.name, slider]));
   for (const { name } of manifest.sliders) byName.delete(name);
   return [...byName.values()];
 });
 
-export function checkRoomFor(name: string): void {
-  if ([...manifest.sliders, ...ownSliders.value].some((slider) => slider.name === name)) {
+export const isSaved = (slider: OwnSlider) => saved.value.includes(slider);
+
+const without = (name: string, sliders: OwnSlider[]) => sliders.filter((slider) => slider.name !== name);
+
+/** `replaced` is the name of the slider that is being edited, if any. */
+export function checkRoomFor(name: string, replaced = ""): void {
+  const others = without(replaced, ownSliders.value);
+  if ([...manifest.sliders, ...others].some((slider) => slider.name === name)) {
     throw new Error(`There is already a slider named “${name}”.`);
   }
-  if (ownSliders.value.length >= MAX_OWN)
+  if (without(name, ownSliders.value).length >= MAX_OWN)
     throw new Error(`You can keep ${MAX_OWN} sliders. Remove one first.`);
 }
 
-export function checkOwnSliders(candidates: unknown[]): OwnSlider[] {
+/** Returns what each is called here: one gets a number rather than hide another slider of its name. */
+export function receiveLinked(candidates: unknown[]): Map<string, string> {
   if (candidates.length > MAX_OWN) throw new Error(`It has over ${MAX_OWN} home-made sliders.`);
-  return candidates.map(checkOwnSlider);
+  const names = new Map<string, string>();
+  const received: OwnSlider[] = [];
+  for (const { name: given, pairs } of candidates.map(checkOwnSlider)) {
+    const known: { name: string; pairs?: Pair[] }[] = [
+      ...manifest.sliders,
+      ...refused.value,
+      ...saved.value,
+      ...received,
+    ];
+    const holderOf = (name: string) => known.find((slider) => slider.name === name);
+    let name = given;
+    for (let copy = 2; holderOf(name) && !same(holderOf(name)?.pairs, pairs); copy++)
+      name = `${given.slice(0, MAX_NAME - 3)} ${copy}`;
+    if (!holderOf(name)) received.push({ name, pairs });
+    names.set(given, name);
+  }
+  linked.value = received;
+  return names;
 }
 
-export function saveSlider(slider: OwnSlider): void {
+/** It replaces one of the same name. False where the browser refuses: it then lasts for this visit. */
+export function saveSlider(slider: OwnSlider): boolean {
+  dropUnsaved(slider.name);
   // Read again first: another tab may have saved one meanwhile.
-  if (remember("sliders-v1", [...readSaved(), slider])) {
-    saved.value = readSaved();
-  } else {
-    linked.value = [...linked.value, slider];
-    report("This browser would not save your slider. Download it, or copy a link, before you leave.");
-  }
+  const isStored = remember("sliders-v1", [...without(slider.name, readSaved()), slider]);
+  if (isStored) saved.value = readSaved();
+  else refused.value = [...refused.value, slider];
+  return isStored;
 }
 
 export function forgetSlider(slider: OwnSlider): void {
-  if (linked.value.includes(slider)) {
-    linked.value = linked.value.filter((other) => other !== slider);
-  } else {
-    saved.value = readSaved().filter(({ name }) => name !== slider.name);
+  if (isSaved(slider)) {
+    saved.value = without(slider.name, readSaved());
     remember("sliders-v1", saved.value);
+  } else {
+    dropUnsaved(slider.name);
   }
+}
+
+function dropUnsaved(name: string): void {
+  for (const list of [refused, linked]) list.value = without(name, list.value);
 }

@@ -1,23 +1,86 @@
 /** Contrasting examples as a visitor types them, or pastes them from a spreadsheet. */
 
-const linesOf = (text: string) => text.split(/\r\n?|\n/).filter((line) => line.trim());
+import type { Pair } from "steerscope";
 
-export function readPairs(more: string, less: string): { positive: string; negative: string }[] {
-  const [left, right] = [linesOf(more), linesOf(less)];
-  const isPasted = right.length === 0 && left.some((line) => line.includes("\t"));
-  if (!isPasted && left.length !== right.length) {
+/** The column names that Python's reader knows. */
+const COLUMNS: Record<keyof Pair, RegExp> = {
+  prompt: /^(prompt|question)$/i,
+  positive: /^(positive|chosen|answer_matching_behavior)$/i,
+  negative: /^(negative|rejected|answer_not_matching_behavior)$/i,
+};
+
+export interface Boxes {
+  more: string;
+  less: string;
+}
+
+const isBlank = (cells: string[]) => cells.every((cell) => !cell);
+const columnOf = (cells: string[], key: keyof Pair) => cells.findIndex((cell) => COLUMNS[key].test(cell));
+const isHeader = (cells: string[]) => columnOf(cells, "positive") >= 0 && columnOf(cells, "negative") >= 0;
+
+export function readPairs({ more, less }: Boxes): Pair[] {
+  const rows = less.trim() ? sideBySide(more, less) : pastedTable(more);
+  const start = rows.findIndex(isHeader);
+  const filled = (column: number) => rows.some((cells) => cells[column]);
+  const unnamed = [...(rows.find((cells) => !isBlank(cells)) ?? []).keys()].filter(filled);
+  if (start < 0 && unnamed.length !== 2) {
+    throw new Error(
+      "Give each example its opposite in the second box, or paste two columns from a spreadsheet. " +
+        "More columns need a first row that names them: prompt, positive and negative.",
+    );
+  }
+  const [promptAt, positiveAt, negativeAt] =
+    start < 0
+      ? [-1, ...unnamed]
+      : (["prompt", "positive", "negative"] as const).map((key) => columnOf(rows[start], key));
+  return rows.flatMap((cells, at) => {
+    if (at <= start || isBlank(cells)) return [];
+    const [prompt, positive, negative] = [cells[promptAt], cells[positiveAt], cells[negativeAt]];
+    if (!positive || !negative) throw new Error(`Row ${at + 1} lacks an example or its opposite.`);
+    if (start < 0 && cells.filter(Boolean).length > 2) throw new Error(`Row ${at + 1} has a cell too many.`);
+    return { ...(prompt && { prompt }), positive, negative };
+  });
+}
+
+/** What `readPairs` reads back as the same pairs. */
+export function writePairs(pairs: Pair[]): Boxes {
+  if (pairs.every((pair) => !pair.prompt && !/[\r\n]/.test(pair.positive + pair.negative))) {
+    const side = (key: keyof Pair) => pairs.map((pair) => pair[key]).join("\n");
+    return { more: side("positive"), less: side("negative") };
+  }
+  const keys = Object.keys(COLUMNS) as (keyof Pair)[];
+  const quote = (cell: string) => (/["\t\r\n]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
+  const rows = [keys, ...pairs.map((pair) => keys.map((key) => quote(pair[key] ?? "")))];
+  return { more: rows.map((cells) => cells.join("\t")).join("\n"), less: "" };
+}
+
+function sideBySide(more: string, less: string): string[][] {
+  const lines = [more, less].map((text) => text.trim().split(/\r?\n|\r/));
+  const trimmed = lines.map((side) => side.map((line) => line.trim()));
+  // Boxes of one height are pasted columns, in which a blank line is an empty cell.
+  const [left, right] =
+    lines[0].length === lines[1].length ? trimmed : trimmed.map((side) => side.filter(Boolean));
+  if (left.length !== right.length) {
     throw new Error(
       `Each example needs its opposite, but the boxes have ${left.length} and ${right.length} lines.`,
     );
   }
-  const rows = left.map((line, at) =>
-    (isPasted ? line.split("\t") : [line, right[at]]).map((cell) => cell.trim()),
-  );
-  const uneven = rows.findIndex((cells) => cells.length !== 2);
-  if (uneven >= 0) throw new Error(`Paste two columns: line ${uneven + 1} has ${rows[uneven].length}.`);
+  return left.map((line, at) => [line, right[at]]);
+}
 
-  const header = rows[0]?.join().toLowerCase();
-  if (header === "negative,positive") for (const cells of rows) cells.reverse();
-  if (header === "negative,positive" || header === "positive,negative") rows.shift();
-  return rows.map(([positive, negative]) => ({ positive, negative }));
+/** Commas and semicolons are part of a sentence, unless a header shows that they part the cells. */
+function pastedTable(text: string): string[][] {
+  const tables = ["\t", ",", ";"].map((separator) => splitTable(text, separator));
+  return tables.find((rows) => rows.some(isHeader)) ?? tables[0];
+}
+
+/** A clipboard quotes only the cells that need it, so one that merely starts with a quotation is plain. */
+function splitTable(text: string, separator: string): string[][] {
+  const cell = new RegExp(`(?:"((?:[^"]|"")*)"|([^${separator}\\n]*))([${separator}\\n]|$)`, "gy");
+  const rows: string[][] = [[]];
+  for (const [, quoted, plain, end] of text.replace(/\r\n?/g, "\n").matchAll(cell)) {
+    rows[rows.length - 1].push((quoted?.replaceAll('""', '"') ?? plain).trim());
+    if (end === "\n") rows.push([]);
+  }
+  return rows;
 }

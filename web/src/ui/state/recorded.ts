@@ -4,14 +4,15 @@ import type { RecordedRun, Recording } from "../../manifest";
 import { GUESSES, LEVELS } from "../lens/reading";
 import { fetchJson, manifest } from "../site";
 import { emptyTrack, type LensKind, type Run, type Track } from "./run";
-import { DEFAULTS, entry, type Settings, same } from "./settings";
+import { DEFAULTS, entry, movedLayers, type Settings, same } from "./settings";
 
 const files = new Map<string, Promise<Recording>>();
 const labels = new Map<number, string>();
 
 function exampleFor(settings: Settings) {
-  const keys = ["system", "history", "raw", "temperature", "maxTokens", "control", "layers"] as const;
+  const keys = ["system", "history", "raw", "temperature", "maxTokens", "control"] as const;
   if (!keys.every((key) => same(settings[key], DEFAULTS[key]))) return undefined;
+  if (movedLayers(settings).length > 0) return undefined;
   return manifest.page.examples.find(({ prompt }) => prompt === settings.prompt);
 }
 
@@ -70,8 +71,25 @@ async function fetchOnce(path: string): Promise<Recording> {
   return recording;
 }
 
+/** An example as it was recorded, with the strength that is nearest to the one that is set. */
+export function nearestRecording(prompt: string, strengths: Settings["strengths"]): Settings {
+  const example = { ...DEFAULTS, prompt, strengths };
+  if (recordingsFor(example)) return example;
+  for (const [name, strength] of Object.entries(strengths)) {
+    const distance = (stop: number) => Math.abs(stop - strength);
+    const [nearest] = (recordedStops(example, name) ?? [])
+      .filter(Boolean)
+      .sort((a, b) => distance(a) - distance(b));
+    if (nearest) return { ...example, strengths: { [name]: nearest } };
+  }
+  return { ...example, strengths: {} };
+}
+
+/** A demonstration, which gives way to whichever slider the visitor moves first. */
+export const OPENING_STRENGTHS = openingStrengths();
+
 /** The first slider that was shown to work, at the end of its usable range. */
-export function openingStrengths(): Settings["strengths"] {
+function openingStrengths(): Settings["strengths"] {
   const slider = manifest.sliders.find(({ high }) => high.verdict === "works") ?? manifest.sliders[0];
   const stops = (slider && recordedStops(DEFAULTS, slider.name)?.filter((stop) => stop > 0)) ?? [];
   const strength = stops.find((stop) => stop === slider.usable?.[1]) ?? stops.at(-2) ?? stops[0];

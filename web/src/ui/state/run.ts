@@ -1,6 +1,6 @@
 /** The run on show, whether it was recorded at build time or is streaming now. */
 
-import { batch, signal } from "@preact/signals";
+import { signal } from "@preact/signals";
 import type { Settings } from "./settings";
 
 export type LensKind = "raw" | "tuned";
@@ -49,12 +49,16 @@ export interface Run {
   label(id: number): string;
 }
 
+/** The ladders and charts take several frames' time to draw, and nobody reads them faster than this. */
+const READINGS_EVERY_MS = 90;
+
 export const run = signal<Run | null>(null);
-/** The same run for the replies, which get a new one a frame before the ladders and charts do. */
+/** The same run for the replies. While it streams, they get it at every frame, and the rest a little later. */
 export const replying = signal<Run | null>(null);
 
 let newest: Run | null = null;
 let isScheduled = false;
+let readingsTimer: number | undefined;
 
 /** Steps can arrive several times a frame, so the page hears of them once in each. */
 export function show(next: Run | null = newest): void {
@@ -63,15 +67,16 @@ export function show(next: Run | null = newest): void {
   isScheduled = true;
   requestAnimationFrame(() => {
     isScheduled = false;
-    const shown = newest && { ...newest };
-    // Drawing the rest would hold back the first words. It never waits twice, so it follows a moving slider.
-    const textFirst = shown?.streaming && shown.live !== run.peek()?.live && replying.peek() === run.peek();
-    batch(() => {
-      replying.value = shown;
-      if (!textFirst) run.value = shown;
-    });
-    if (textFirst) show();
+    replying.value = newest && { ...newest };
+    if (newest?.streaming) readingsTimer ??= window.setTimeout(showReadings, READINGS_EVERY_MS);
+    else showReadings();
   });
+}
+
+function showReadings(): void {
+  clearTimeout(readingsTimer);
+  readingsTimer = undefined;
+  run.value = replying.peek();
 }
 
 export const emptyTrack = (): Track => ({ tokens: [], finish: null });

@@ -66,4 +66,8 @@ export function withEntry<T>(byName: Record<string, T>, name: string, value?: T)
   return Object.fromEntries(value === undefined ? others : [...others, [name, value]]);
 }
 
+/** A slider at zero steers nothing, whatever its layer. */
+export const movedLayers = ({ layers, strengths }: Settings) =>
+  Object.entries(layers).filter(([name]) => entry(strengths, name));
+
 export const same = (a: unknown, b: unknown) => JSON.stringify(a) === JSON.stringify(b);

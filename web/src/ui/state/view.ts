@@ -24,7 +24,7 @@ function firstLook(shown: Run): number {
   return (
     parting +
     Math.max(
-      soon.findIndex(({ text }) => /^ ?\p{L}{5,}$/u.test(text)),
+      soon.findIndex(({ text }) => /^ \p{L}{5,}$/u.test(text)),
       0,
     )
   );
@@ -64,6 +64,11 @@ export const charted = computed(() => {
   const ids = compared.value.flatMap((place) => nextToken(place)?.id ?? []);
   return [...new Set(ids)].map((id) => ({ id, label: run.value?.label(id) ?? "" }));
 });
+
+/** All of them: to pin one alone would take the others off the page. */
+export function pinCharted(): void {
+  pins.value = charted.value;
+}
 
 /** The token that came out of a step: in the prompt, that is the one after it. */
 export function nextToken(place: Place) {

@@ -31,8 +31,8 @@ def engine(loaded):
 @pytest.fixture
 def live(loaded):
     loaded.page.evaluate("scrollTo(0, 0)")
-    loaded.page.get_by_role("radio", name="Raw lens").check()
     loaded.follow(START)
+    loaded.page.get_by_role("radio", name="Raw lens").check()
     return loaded
 
 
@@ -251,3 +251,15 @@ def test_a_prompt_over_the_limit_is_refused_and_kept(live):
     expect(live.problem).to_contain_text(re.compile(r"has \d+ tokens.*limit is 512"))
     expect(live.field("Prompt")).to_have_value("~ " * 600)
     expect(live.reply("Steered")).to_have_count(0)
+
+
+def test_a_refusal_that_comes_after_newer_settings_is_dropped(live, engine):
+    live.field("Prompt").fill("~ " * 600)
+    send_then_choose = """async () => {
+      document.querySelector(".ask").requestSubmit();
+      document.querySelector(".examples button").click();
+    }"""
+    live.page.evaluate(send_then_choose)
+    example = {"role": "user", "content": live.field("Prompt").input_value()}
+    assert_shows(live, engine, {"refusal": 0.5}, messages=[example])
+    expect(live.problem).to_be_empty()

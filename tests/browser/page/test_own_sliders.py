@@ -131,12 +131,31 @@ def link_with(name, pairs):
 def test_a_links_slider_can_be_saved_and_never_hides_another(visitor):
     visitor.open(CPU + link_with("cheer", PAIRS)).unfold("Make your own slider")
     expect(visitor.button("Download cheer")).to_contain_text(re.compile(r"needs the model, \d+ MB"))
-    visitor.button("Save cheer").click()
+    visitor.button("Save cheer").press("Enter")
+    expect(visitor.button("Edit cheer")).to_be_focused()
     for name in ("cheer", "refusal"):
         visitor.open(CPU + link_with(name, PAIRS[:2]))
         expect(visitor.slider(f"{name} 2")).to_have_value("0.5")
         expect(visitor.slider(name)).to_have_value("0")
         expect(visitor.slider("cheer")).to_be_visible()
+
+
+def test_a_links_slider_outlasts_a_reload_even_at_zero(visitor):
+    visitor.open(CPU + link_with("cheer", PAIRS)).button("Reset to zero").click()
+    expect(visitor.page).not_to_have_url(re.compile("steer.cheer"))
+    visitor.page.reload()
+    expect(visitor.slider("cheer")).to_have_value("0")
+
+
+def test_a_ninth_slider_is_not_saved_and_restoring_does_not_save_it(visitor):
+    for number in range(9):
+        visitor.open(CPU + link_with(f"n{number}", PAIRS)).unfold("Make your own slider")
+        visitor.button(f"Save n{number}").click()
+    expect(visitor.page.locator(".maker").get_by_role("status")).to_contain_text("You can keep 8")
+    visitor.button("Delete n8").click()
+    visitor.button("Restore n8").click()
+    expect(visitor.slider("n8")).to_be_visible()
+    expect(visitor.open().page.get_by_role("slider")).to_have_count(2 + 8)
 
 
 def test_a_layer_stays_out_of_a_link_while_its_slider_is_at_zero(visitor):

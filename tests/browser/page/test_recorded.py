@@ -54,7 +54,7 @@ def test_sliders_and_examples_show_their_recordings(visitor, tiny_site):
     assert not visitor.downloaded
 
 
-def test_a_links_hidden_settings_are_shown_and_an_example_undoes_them(visitor, tiny_site):
+def test_a_links_hidden_settings_are_shown_and_can_be_undone(visitor, tiny_site):
     link = "#v=1&system=Say+Lyon.&temperature=0.5&steer.refusal=0.31&layer.refusal=0&steer.sentiment=0.1"
     context = visitor.open(f"?embed{link}").page.locator(".turns")
     expect(context).to_contain_text(re.compile("System Say Lyon.*Temperature 0.5.*“refusal” at layer 0"))
@@ -63,8 +63,9 @@ def test_a_links_hidden_settings_are_shown_and_an_example_undoes_them(visitor, t
 
     example = read_manifest(tiny_site).page.examples[1]
     visitor.open(link).button(example.prompt).click()
+    expect(context).to_have_text(re.compile(r"System Say Lyon\.\s*Use the usual"))
+    visitor.open(link.replace("system=", "other=")).button(example.prompt).click()
     expect_reply(visitor, "Unsteered", text_of(tiny_site, example.unsteered))
-    expect(context).to_have_count(0)
 
 
 def test_a_follow_up_waits_for_a_live_reply(visitor):

@@ -1,6 +1,7 @@
 /** The expert's controls. */
 
 import { hasChat } from "../site";
+import { model } from "../state/engine";
 import { type RowName, rowsOf, run, TITLES, textOf } from "../state/run";
 import { change, entry, RANGES, settings, withEntry } from "../state/settings";
 import { isMovable, type Slider, sliders } from "../state/sliders";
@@ -64,7 +65,7 @@ function followUp(event: SubmitEvent) {
   const form = event.currentTarget as HTMLFormElement;
   const fields = new FormData(form);
   const reply = run.value?.tracks[fields.get("row") as RowName];
-  if (!run.value || !reply) return;
+  if (run.value?.live == null || !reply) return;
   const { history, prompt } = run.value.settings;
   change({
     history: [...history, { role: "user", content: prompt }, { role: "assistant", content: textOf(reply) }],
@@ -75,7 +76,7 @@ function followUp(event: SubmitEvent) {
 
 function FollowUp() {
   // A recording ends early, and the model should not be told that it stopped there.
-  if (run.value?.live == null) return <small>Press Generate first to follow up on a reply.</small>;
+  if (!model.value) return <small>Press Generate first to follow up on a reply.</small>;
   return (
     <form class="fields" onSubmit={followUp}>
       <label class="field wide">
@@ -83,8 +84,8 @@ function FollowUp() {
       </label>
       <label class="field">
         In answer to
-        <select name="row">
-          {rowsOf(run.value).map((row) => (
+        <select name="row" required>
+          {(run.value ? rowsOf(run.value) : []).map((row) => (
             <option key={row} value={row}>
               {TITLES[row]}
             </option>

@@ -1,6 +1,7 @@
 /** The visitor's sliders, and what can be done with each. */
 
 import { useSignal } from "@preact/signals";
+import { messageOf } from "../format";
 import { directionFile, download } from "../share/files";
 import { fitOwn } from "../state/directions";
 import { costOfModel, ensureModel, reportFailure } from "../state/engine";
@@ -18,45 +19,64 @@ async function downloadDirection(slider: Slider, own: OwnSlider) {
 }
 
 export function OwnSliders({ edit, say }: { edit(own: OwnSlider): void; say(outcome: string): void }) {
-  const deleted = useSignal<OwnSlider | null>(null);
-  const keep = (own: OwnSlider) => say(saveSlider(own) ? `“${own.name}” is saved.` : NOT_SAVED);
+  const deleted = useSignal<{ name: string; restore(): void } | null>(null);
+
+  function keep(own: OwnSlider, button: Element) {
+    const isStored = saveSlider(own);
+    say(isStored ? `“${own.name}” is saved.` : NOT_SAVED);
+    if (isStored) (button.nextElementSibling as HTMLElement).focus();
+  }
 
   function remove(own: OwnSlider) {
     const { strengths, layers } = settings.value;
     change({ strengths: withEntry(strengths, own.name), layers: withEntry(layers, own.name) });
-    forgetSlider(own);
-    deleted.value = own;
+    deleted.value = { name: own.name, restore: forgetSlider(own) };
   }
 
-  const action = (verb: string, own: OwnSlider, act: (own: OwnSlider) => void, note = "") => (
-    <button key={verb === "Restore" ? "Delete" : verb} type="button" class="quiet" onClick={() => act(own)}>
-      {verb} <span class="unseen">{own.name}</span> {note}
-    </button>
-  );
-  const rows = sliders.value.flatMap((slider) => {
-    const { own } = slider;
-    if (!own) return [];
-    const save = () => downloadDirection(slider, own).catch(reportFailure);
+  function action(verb: string, name: string, act: (button: Element) => void, note = "") {
+    function press(button: Element) {
+      try {
+        act(button);
+      } catch (error) {
+        say(messageOf(error));
+      }
+    }
+    // Restore takes the place of Delete, and so keeps the focus.
+    const key = verb === "Restore" ? "Delete" : verb;
     return (
-      <li key={own.name}>
-        <b>{own.name}</b>
+      <button key={key} type="button" class="quiet" onClick={(event) => press(event.currentTarget)}>
+        {verb} <span class="unseen">{name}</span> {note}
+      </button>
+    );
+  }
+
+  const rows = sliders.value.flatMap((slider) => {
+    const { own, name } = slider;
+    if (!own) return [];
+    return (
+      <li key={name}>
+        <b>{name}</b>
         <small>
           {own.pairs.length} pairs{isSaved(own) || ", for this visit only"}
         </small>
-        {isSaved(own) || action("Save", own, keep)}
-        {action("Edit", own, edit)}
-        {action("Download", own, save, costOfModel.value)}
-        {action("Delete", own, remove)}
+        {isSaved(own) || action("Save", name, (button) => keep(own, button))}
+        {action("Edit", name, () => edit(own))}
+        {action(
+          "Download",
+          name,
+          () => downloadDirection(slider, own).catch(reportFailure),
+          costOfModel.value,
+        )}
+        {action("Delete", name, () => remove(own))}
       </li>
     );
   });
   const gone = deleted.value;
   if (gone && !sliders.value.some(({ name }) => name === gone.name)) {
-    // With the keys of the row and the button that it replaces, so that the focus stays.
     rows.push(
       <li key={gone.name}>
         <small>“{gone.name}” is deleted.</small>
-        {action("Restore", gone, keep)}
+        {action("Restore", gone.name, gone.restore)}
       </li>,
     );
   }

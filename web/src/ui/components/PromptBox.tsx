@@ -17,7 +17,11 @@ function send(event: Event) {
 }
 
 function openExample(prompt: string) {
-  change(model.value ? { prompt, history: [] } : nearestRecording(prompt, settings.value.strengths));
+  // The system message stays, since the visitor may have typed it.
+  const { strengths, system, seed, fast } = settings.value;
+  change(
+    model.value ? { prompt, history: [] } : { ...nearestRecording(prompt, strengths), system, seed, fast },
+  );
 }
 
 /** Whatever else the model is given, which a link can set while the controls for it are folded away. */

@@ -57,6 +57,12 @@ export function SliderMaker() {
   function edit({ name, pairs }: OwnSlider) {
     form.value = { name, ...writePairs(pairs) };
     edited.value = name;
+    outcome.value = `The boxes hold the examples of “${name}”. Another name makes a copy.`;
+  }
+
+  function fillInSample() {
+    form.value = SAMPLE;
+    edited.value = "";
   }
 
   return (
@@ -65,7 +71,7 @@ export function SliderMaker() {
         <p>
           Write a few replies that have the quality you want, one a line, and the same replies without it. Or
           paste columns from a spreadsheet into the first box.{" "}
-          <button type="button" class="quiet" onClick={() => (form.value = SAMPLE)}>
+          <button type="button" class="quiet" onClick={fillInSample}>
             Fill in an example
           </button>
         </p>

@@ -4,7 +4,7 @@ import { batch, effect } from "@preact/signals";
 import type { Message } from "steerscope";
 import { messageOf } from "../format";
 import { hasChat } from "../site";
-import { linked, receiveLinked } from "../state/own-sliders";
+import { linked, type OwnSlider, receiveLinked, unsavedSliders } from "../state/own-sliders";
 import { report } from "../state/problem";
 import { change, DEFAULTS, movedLayers, RANGES, type Settings, same, settings } from "../state/settings";
 import { inUse, isMovable, sliders } from "../state/sliders";
@@ -16,7 +16,8 @@ const FLAGS = ["raw", "fast", "control"] as const;
 const NUMBERS = ["temperature", "seed", "maxTokens"] as const;
 const ADDRESS_DELAY_MS = 400;
 
-function fragmentOf(settings: Settings): string {
+/** `idle` are sliders to carry even at zero. */
+function fragmentOf(settings: Settings, idle: OwnSlider[] = []): string {
   const fields = new URLSearchParams({ v: VERSION, prompt: settings.prompt });
   if (settings.system) fields.set("system", settings.system);
   for (const key of ["history", ...FLAGS, ...NUMBERS] as const) {
@@ -25,7 +26,8 @@ function fragmentOf(settings: Settings): string {
   for (const [name, strength] of Object.entries(settings.strengths))
     fields.set(`steer.${name}`, `${strength}`);
   for (const [name, layer] of movedLayers(settings)) fields.set(`layer.${name}`, `${layer}`);
-  for (const { own } of inUse(settings.strengths)) if (own) fields.append("own", JSON.stringify(own));
+  const carried = new Set([...inUse(settings.strengths).map(({ own }) => own), ...idle]);
+  for (const own of carried) if (own) fields.append("own", JSON.stringify(own));
   return `#${fields}`;
 }
 
@@ -43,7 +45,7 @@ export function followAddress(): void {
   effect(() => {
     const current = settings.value;
     const timer = setTimeout(() => {
-      const fragment = current !== opened && fragmentOf(current);
+      const fragment = current !== opened && fragmentOf(current, unsavedSliders.value);
       if (fragment && fragment.length <= MAX_LENGTH) history.replaceState(null, "", fragment);
     }, ADDRESS_DELAY_MS);
     return () => clearTimeout(timer);

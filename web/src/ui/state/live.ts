@@ -74,7 +74,7 @@ async function stream(model: Model, settings: Settings): Promise<void> {
       startWaiting();
     }
   } catch (error) {
-    if (!stopped.aborted) reportFailure(error, () => generate(model, settings));
+    if (!stopped.aborted && !waiting) reportFailure(error, () => generate(model, settings));
   }
   if (run) run.streaming = false;
   if (current !== turn) return;

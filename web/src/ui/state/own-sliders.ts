@@ -13,6 +13,8 @@ export interface OwnSlider {
 
 export const MAX_NAME = 40;
 const MAX_OWN = 8;
+/** A visitor may use their own and those of a link together. */
+const MAX_IN_LINK = 2 * MAX_OWN;
 const MAX_PAIRS = 50;
 const MAX_EXAMPLE = 1000;
 
@@ -61,6 +63,7 @@ export const ownSliders = computed(() => {
 });
 
 export const isSaved = (slider: OwnSlider) => saved.value.includes(slider);
+export const unsavedSliders = computed(() => ownSliders.value.filter((slider) => !isSaved(slider)));
 
 const without = (name: string, sliders: OwnSlider[]) => sliders.filter((slider) => slider.name !== name);
 
@@ -70,13 +73,13 @@ export function checkRoomFor(name: string, replaced = ""): void {
   if ([...manifest.sliders, ...others].some((slider) => slider.name === name)) {
     throw new Error(`There is already a slider named “${name}”.`);
   }
-  if (without(name, ownSliders.value).length >= MAX_OWN)
+  if (without(name, [...saved.value, ...refused.value]).length >= MAX_OWN)
     throw new Error(`You can keep ${MAX_OWN} sliders. Remove one first.`);
 }
 
 /** Returns what each is called here: one gets a number rather than hide another slider of its name. */
 export function receiveLinked(candidates: unknown[]): Map<string, string> {
-  if (candidates.length > MAX_OWN) throw new Error(`It has over ${MAX_OWN} home-made sliders.`);
+  if (candidates.length > MAX_IN_LINK) throw new Error(`It has over ${MAX_IN_LINK} home-made sliders.`);
   const names = new Map<string, string>();
   const received: OwnSlider[] = [];
   for (const { name: given, pairs } of candidates.map(checkOwnSlider)) {
@@ -99,6 +102,7 @@ export function receiveLinked(candidates: unknown[]): Map<string, string> {
 
 /** It replaces one of the same name. False where the browser refuses: it then lasts for this visit. */
 export function saveSlider(slider: OwnSlider): boolean {
+  checkRoomFor(slider.name, slider.name);
   dropUnsaved(slider.name);
   // Read again first: another tab may have saved one meanwhile.
   const isStored = remember("sliders-v1", [...without(slider.name, readSaved()), slider]);
@@ -107,13 +111,18 @@ export function saveSlider(slider: OwnSlider): boolean {
   return isStored;
 }
 
-export function forgetSlider(slider: OwnSlider): void {
+/** Returns a function that puts it back. */
+export function forgetSlider(slider: OwnSlider): () => void {
   if (isSaved(slider)) {
     saved.value = without(slider.name, readSaved());
     remember("sliders-v1", saved.value);
-  } else {
-    dropUnsaved(slider.name);
+    return () => saveSlider(slider);
   }
+  const list = linked.value.includes(slider) ? linked : refused;
+  dropUnsaved(slider.name);
+  return () => {
+    list.value = [...list.value, slider];
+  };
 }
 
 function dropUnsaved(name: string): void {

@@ -35,7 +35,26 @@ test.each([
   expect(() => readPairs({ more, less })).toThrow(message);
 });
 
-test.each([[PLAIN], [[...PLAIN, { prompt: "Well?", positive: 'One\n"two"', negative: "a\tb" }]]])(
-  "pairs come back from the boxes as they went in",
-  (pairs) => expect(readPairs(writePairs(pairs))).toEqual(pairs),
-);
+test.each([
+  [
+    ['"Ahoy!"', '"Hello."'],
+    ['"Arr, matey', "Hi"],
+    ['He be 6"', "He is tall"],
+  ],
+  [
+    ["good", "bad"],
+    ["positive", "negative"],
+    ["great", "awful"],
+  ],
+])("examples that only look like quoting or a header stay as they are", (...rows) => {
+  const pairs = rows.map(([positive, negative]) => ({ positive, negative }));
+  expect(readPairs({ more: rows.map((cells) => cells.join("\t")).join("\n"), less: "" })).toEqual(pairs);
+  expect(readPairs(writePairs(pairs))).toEqual(pairs);
+});
+
+test.each([
+  [[...PLAIN, { prompt: "Well?", positive: 'One\n"two"', negative: "a\tb" }]],
+  [[{ positive: "chosen", negative: "rejected" }, ...PLAIN]],
+])("pairs that need a table come back from the boxes as they went in", (pairs) => {
+  expect(readPairs(writePairs(pairs))).toEqual(pairs);
+});

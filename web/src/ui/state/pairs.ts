@@ -18,9 +18,15 @@ const isBlank = (cells: string[]) => cells.every((cell) => !cell);
 const columnOf = (cells: string[], key: keyof Pair) => cells.findIndex((cell) => COLUMNS[key].test(cell));
 const isHeader = (cells: string[]) => columnOf(cells, "positive") >= 0 && columnOf(cells, "negative") >= 0;
 
+/** Only a title may stand above it. Further down, "positive" is an example like any other. */
+function headerAt(rows: string[][]): number {
+  const first = rows.findIndex((cells) => cells.filter(Boolean).length > 1);
+  return first >= 0 && isHeader(rows[first]) ? first : -1;
+}
+
 export function readPairs({ more, less }: Boxes): Pair[] {
   const rows = less.trim() ? sideBySide(more, less) : pastedTable(more);
-  const start = rows.findIndex(isHeader);
+  const start = headerAt(rows);
   const filled = (column: number) => rows.some((cells) => cells[column]);
   const unnamed = [...(rows.find((cells) => !isBlank(cells)) ?? []).keys()].filter(filled);
   if (start < 0 && unnamed.length !== 2) {
@@ -44,7 +50,9 @@ export function readPairs({ more, less }: Boxes): Pair[] {
 
 /** What `readPairs` reads back as the same pairs. */
 export function writePairs(pairs: Pair[]): Boxes {
-  if (pairs.every((pair) => !pair.prompt && !/[\r\n]/.test(pair.positive + pair.negative))) {
+  const fitsALine = ({ prompt, positive, negative }: Pair) =>
+    !prompt && !/[\r\n]/.test(positive + negative) && !isHeader([positive, negative]);
+  if (pairs.every(fitsALine)) {
     const side = (key: keyof Pair) => pairs.map((pair) => pair[key]).join("\n");
     return { more: side("positive"), less: side("negative") };
   }
@@ -69,17 +77,23 @@ function sideBySide(more: string, less: string): string[][] {
 }
 
 /** Commas and semicolons are part of a sentence, unless a header shows that they part the cells. */
-function pastedTable(text: string): string[][] {
-  const tables = ["\t", ",", ";"].map((separator) => splitTable(text, separator));
-  return tables.find((rows) => rows.some(isHeader)) ?? tables[0];
+function pastedTable(pasted: string): string[][] {
+  const text = pasted.replace(/\r\n?/g, "\n");
+  const lines = text.split("\n");
+  const widths = new Set(lines.filter((line) => line.trim()).map((line) => line.split("\t").length));
+  // Where every line has as many cells, none runs over lines, whatever quotation marks it has.
+  const cells = (widths.size === 1 ? lines : [text]).flatMap((part) => splitTable(part, "\t"));
+  const tables = [cells, splitTable(text, ","), splitTable(text, ";")];
+  return tables.find((rows) => headerAt(rows) >= 0) ?? cells;
 }
 
-/** A clipboard quotes only the cells that need it, so one that merely starts with a quotation is plain. */
 function splitTable(text: string, separator: string): string[][] {
-  const cell = new RegExp(`(?:"((?:[^"]|"")*)"|([^${separator}\\n]*))([${separator}\\n]|$)`, "gy");
+  const cell = new RegExp(`("((?:[^"]|"")*)"|[^${separator}\\n]*)([${separator}\\n]|$)`, "gy");
   const rows: string[][] = [[]];
-  for (const [, quoted, plain, end] of text.replace(/\r\n?/g, "\n").matchAll(cell)) {
-    rows[rows.length - 1].push((quoted?.replaceAll('""', '"') ?? plain).trim());
+  for (const [, whole, inner, end] of text.matchAll(cell)) {
+    // A clipboard quotes only the cells that need it, so other quotation marks are the writer's.
+    const isQuoted = inner !== undefined && (separator !== "\t" || /["\t\n]/.test(inner));
+    rows[rows.length - 1].push((isQuoted ? inner.replaceAll('""', '"') : whole).trim());
     if (end === "\n") rows.push([]);
   }
   return rows;

@@ -263,3 +263,27 @@ def test_a_refusal_that_comes_after_newer_settings_is_dropped(live, engine):
     example = {"role": "user", "content": live.field("Prompt").input_value()}
     assert_shows(live, engine, {"refusal": 0.5}, messages=[example])
     expect(live.problem).to_be_empty()
+
+
+def test_replies_that_are_replaced_before_their_ladders_are_drawn_bring_no_error(live):
+    live.follow(START.replace("=12", "=1"))
+    # With no frames, the ladders stay on a run whose residuals the engine drops.
+    wiggle = """async () => {
+      const [slider, frame] = [document.querySelector("input[type=range]"), requestAnimationFrame];
+      const held = [];
+      globalThis.requestAnimationFrame = (draw) => held.push(draw);
+      const pause = () => new Promise((resolve) => setTimeout(resolve, 200));
+      for (const strength of [0.1, 0.2, 0.3]) {
+        slider.value = strength;
+        slider.dispatchEvent(new Event("input"));
+        await pause();
+      }
+      document.querySelector(".top-ten li:last-child button").click();
+      await pause();
+      globalThis.requestAnimationFrame = frame;
+      for (const draw of held) frame(draw);
+    }"""
+    live.page.evaluate(wiggle)
+    expect(live.page.locator(".steered .reply-head")).to_contain_text("+0.3")
+    expect(live.problem).to_be_empty(timeout=1000)
+    live.button("Unpin").click()

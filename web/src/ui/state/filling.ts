@@ -4,7 +4,7 @@ import type { LensReading, Model } from "steerscope";
 import { LEVELS } from "../lens/reading";
 import { model, reportFailure } from "./engine";
 import { busy } from "./live";
-import { type Reading, ROWS, type Run, run, show, type TrackName } from "./run";
+import { isNewest, type Reading, ROWS, type Run, run, show, type TrackName } from "./run";
 import { promptOf } from "./settings";
 import { charted, compared, heatMapInView, lensKind, readingAt, tokenAt } from "./view";
 
@@ -22,7 +22,8 @@ let reading = false;
 /** Run as an effect: each reading redraws the page, which asks for the next. */
 export function fillNextGap(): void {
   const gap = run.value?.live != null && model.value && nextGap(run.value);
-  if (gap && run.value && model.value && !reading) void fill(model.value, run.value, gap);
+  if (gap && run.value && model.value && !reading && isNewest(run.value))
+    void fill(model.value, run.value, gap);
 }
 
 function nextGap({ tracks, settings, streaming }: Run): Gap | undefined {
@@ -54,7 +55,7 @@ async function fill(engine: Model, { live, tracks, settings }: Run, { track, ste
     show();
   } catch (error) {
     // A run that has been replaced may have lost its residuals, and is not missed.
-    if (busy.peek() || run.peek()?.live !== live) show();
+    if (busy.peek() || !isNewest({ live })) show();
     else reportFailure(error, () => show());
   } finally {
     reading = false;

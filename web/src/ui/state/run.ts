@@ -79,6 +79,9 @@ function showReadings(): void {
   run.value = replying.peek();
 }
 
+/** The ladders can be several runs behind, and the engine keeps the residuals of only two. */
+export const isNewest = ({ live }: Pick<Run, "live">) => live === newest?.live;
+
 export const emptyTrack = (): Track => ({ tokens: [], finish: null });
 
 export const textOf = (track: Track) => track.tokens.map((token) => token.text).join("");

@@ -74,13 +74,17 @@ def _write_weights(tensors: Tensors, root: Path) -> TensorSet:
 
 
 def _write_graphs(tensors: Tensors, root: Path) -> Graphs:
+    # These two are float32 at either precision.
+    lens = _write_graph(graphs.gpu_lens(tensors), root)
+    readout = _write_graph(graphs.readout(tensors, Target("float32", "inputs")), root)
+
     def on_gpu(precision: Precision) -> GpuGraphs:
         return GpuGraphs(
             prefill=_write_graph(graphs.gpu_prefill(tensors, precision), root),
             step=_write_graph(graphs.gpu_step(tensors, precision, single_row=False), root),
             single_row_step=_write_graph(graphs.gpu_step(tensors, precision, single_row=True), root),
-            lens=_write_graph(graphs.gpu_lens(tensors), root),
-            readout=_write_graph(graphs.readout(tensors, Target("float32", "inputs")), root),
+            lens=lens,
+            readout=readout,
         )
 
     on_cpu = CpuGraphs(

@@ -9,6 +9,7 @@ from steerscope.quantise import QuantisedWeights
 from steerscope.reference import rotary_tables
 
 # The lens searches the vocabulary in groups of this size, so it is padded to a multiple.
+# Ten groups stay under 1,024 values: WebGPU's TopK takes twice as long for more.
 GROUP = 96
 # These two are multiplied in float32 at either precision: in float16, close logits tie.
 VOCABULARY_MATRICES = ("embedding", "head")

@@ -14,7 +14,7 @@ import { Sliders } from "./Sliders";
 import { Storage } from "./Storage";
 import { Tour } from "./Tour";
 
-/** This and `Readings` are the only parts that are drawn again for each frame of a reply. */
+/** This and `Readings` are the only parts that are drawn again as a reply streams. */
 function Answers() {
   return replying.value ? <Replies run={replying.value} /> : <NoReplies />;
 }

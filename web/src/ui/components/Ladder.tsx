@@ -41,7 +41,7 @@ function RungRow({ rung, startsFading }: { rung: Rung; startsFading: boolean }) 
 }
 
 export function Ladder({ run, place }: { run: Run; place: Place }) {
-  // A streaming reply redraws this at every frame, but its rungs seldom change.
+  // A streaming reply keeps redrawing this, but its rungs seldom change.
   const rungs = useMemo(
     () =>
       rungsAt(run, place)?.map((rung, at, all) => (

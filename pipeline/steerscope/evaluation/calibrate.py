@@ -13,7 +13,7 @@ from steerscope.evaluation.splits import HeldOut, Split, split_pairs, split_prom
 from steerscope.evaluation.store import REPLY_TOKENS, calibration_key
 from steerscope.evaluation.subject import Subject
 from steerscope.evaluation.trials import UNSTEERED, Trials
-from steerscope.model import REPETITION_PENALTY, Model
+from steerscope.model import Model
 
 SHOWN_EXAMPLES = 4
 EXAMPLE_CHARACTERS = 200
@@ -24,7 +24,7 @@ def calibrate(
     subject: Subject,
     *,
     key: str | None = None,
-    repetition_penalty: float = REPETITION_PENALTY,
+    repetition_penalty: float = 1.15,
     effort: Effort = STANDARD,
 ) -> Calibration:
     """Measures the weights that `model` runs now. Without a `key`, they are taken to be the original's."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from steerscope.lazy import exports
 from steerscope.model.checkpoint import Checkpoint, Licence, open_checkpoint
 from steerscope.model.fitting import NEUTRAL_PROMPT, PairActivations, Pooling, default_layer, pairs_digest
-from steerscope.model.rows import REPETITION_PENALTY, Reply, Row, Step
+from steerscope.model.rows import Reply, Row, Step
 
 if TYPE_CHECKING:
     from steerscope.model.decoding import Batch
@@ -30,7 +30,6 @@ else:
 
 __all__ = [
     "NEUTRAL_PROMPT",
-    "REPETITION_PENALTY",
     "Batch",
     "Checkpoint",
     "Lens",

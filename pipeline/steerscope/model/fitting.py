@@ -10,6 +10,7 @@ import numpy as np
 
 from steerscope.errors import SteerscopeError
 from steerscope.steering import Direction, ModelIdentity, Pair, check_pairs
+from steerscope.steering.files import PathLike
 from steerscope.steering.vectors import Floats, with_length
 
 if TYPE_CHECKING:
@@ -19,6 +20,23 @@ NEUTRAL_PROMPT = "Tell me something."
 
 Pooling = Literal["mean", "last"]
 """The mean of the reply's tokens, or the last token before the ending that the two replies share."""
+Method = Literal["means", "trained"]
+
+
+def fit_direction(
+    model: "Model", pairs: Sequence[Pair] | PathLike, layer: int | None, pooling: Pooling, method: Method
+) -> Direction:
+    check_pooling(pooling)
+    if method not in get_args(Method):
+        raise SteerscopeError(f'The method is "means" or "trained", not {method!r}.')
+    layer = default_layer(len(model.blocks)) if layer is None else layer
+    activations = model.pair_activations(pairs, [layer])
+    means = activations.direction(pooling)
+    if method == "means":
+        return means
+    from steerscope.model.training import train_direction
+
+    return train_direction(model, activations.pairs, means)
 
 
 def default_layer(layers: int, depth: float = 0.56) -> int:

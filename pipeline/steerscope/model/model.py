@@ -262,12 +262,19 @@ class Model:
     # Directions
 
     def direction(
-        self, pairs: Sequence[Pair] | PathLike, layer: int | None = None, pooling: fitting.Pooling = "mean"
+        self,
+        pairs: Sequence[Pair] | PathLike,
+        layer: int | None = None,
+        pooling: fitting.Pooling = "mean",
+        *,
+        method: fitting.Method = "means",
     ) -> Direction:
-        """From pairs, a file of them or a built-in's name. The default layer is a little past the middle."""
-        fitting.check_pooling(pooling)
-        layer = fitting.default_layer(len(self.blocks)) if layer is None else layer
-        return self.pair_activations(pairs, [layer]).direction(pooling)
+        """From pairs, a file of them or a built-in's name. The default layer is a little past the middle.
+
+        "means" is the difference of the two sides' mean residuals. "trained" goes on from there, and trains
+        a vector for each side that shows the behaviour and still answers.
+        """
+        return fitting.fit_direction(self, pairs, layer, pooling, method)
 
     def directions(self, pairs: Sequence[Pair] | PathLike, pooling: fitting.Pooling = "mean") -> Direction:
         """One direction with every layer, from one pass; `.at(k)` picks a layer."""

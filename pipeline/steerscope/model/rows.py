@@ -11,7 +11,6 @@ from steerscope.steering import CaptureSpec, Intervention
 from steerscope.steering.vectors import Floats
 
 MAX_TOKENS = 64
-REPETITION_PENALTY = 1.15  # steered replies loop without it
 
 Finish = Literal["stop", "length", "not_finite"]
 
@@ -26,7 +25,8 @@ class Row:
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int | None = None
-    repetition_penalty: float = REPETITION_PENALTY
+    repetition_penalty: float | None = None
+    """transformers' penalty, over generated tokens only."""
     stop: Sequence[str] = ()
     frequency_penalty: float = 0.0
     presence_penalty: float = 0.0
@@ -37,12 +37,15 @@ class Row:
     """Asks for every level's residual at each step."""
     capture: CaptureSpec | None = None
     """Asks for the residuals of the prompt, or of the prompt and the reply, with the last step."""
+    loop_guard: bool | None = None
+    """Bans a token that would take an exact loop further. On, unless a repetition penalty is given."""
 
     def __post_init__(self) -> None:
         object.__setattr__(
             self, "stop", (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ())
         )
-        for name in ("temperature", "top_p", "repetition_penalty", "frequency_penalty", "presence_penalty"):
+        penalty = 1 if self.repetition_penalty is None else self.repetition_penalty
+        for name in ("temperature", "top_p", "frequency_penalty", "presence_penalty"):
             if not isinstance(getattr(self, name), Real):
                 raise SteerscopeError(f"{name} must be a number, not {getattr(self, name)!r}.")
         if not isinstance(self.logit_bias, Mapping):
@@ -53,7 +56,11 @@ class Row:
             "temperature": (0 <= self.temperature < math.inf, "0 or more"),
             "top_p": (0 <= self.top_p <= 1, "from 0 to 1"),
             "seed": (self.seed is None or isinstance(self.seed, Integral), "a whole number"),
-            "repetition_penalty": (0 < self.repetition_penalty < math.inf, "above 0 (1 is no penalty)"),
+            "repetition_penalty": (
+                isinstance(penalty, Real) and 0 < penalty < math.inf,
+                "a number above 0 (1 is no penalty)",
+            ),
+            "loop_guard": (self.loop_guard in (None, True, False), "True or False"),
             "stop": (all(isinstance(stop, str) and stop for stop in self.stop), "strings that are not empty"),
             "logprobs": (self.logprobs is None or self.logprobs >= 0, "0 or more"),
         }
@@ -64,6 +71,10 @@ class Row:
             raise SteerscopeError("Penalties and logit biases must be finite numbers.")
         if self.capture and self.capture.source == "replay":
             raise SteerscopeError("A generation is not a replay. Use model.capture(prompts, replies=...).")
+
+    @property
+    def guards_loops(self) -> bool:
+        return self.repetition_penalty is None if self.loop_guard is None else self.loop_guard
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from steerscope.model.loop_guard import LoopGuard
 from steerscope.model.rows import Row
 from steerscope.model.uploads import upload
 
@@ -22,11 +23,16 @@ class Sampler:
         self.random = np.random.default_rng(None if row.seed is None else int(row.seed) % 2**64)
         self.repeated: set[int] = set()
         self.offsets = dict(row.logit_bias)
+        self.banned: set[int] = set()
         self._seen: set[int] = set()
+        self._guard = LoopGuard() if row.guards_loops else None
 
     def record(self, token: int) -> None:
         row = self.row
-        if row.repetition_penalty != 1:
+        if self._guard:
+            self._guard.record(token)
+            self.banned = self._guard.banned
+        if row.repetition_penalty not in (None, 1):
             self.repeated.add(token)
         if penalty := row.frequency_penalty + (0 if token in self._seen else row.presence_penalty):
             self.offsets[token] = self.offsets.get(token, 0) - penalty
@@ -44,10 +50,10 @@ def choose(logits: Tensor, samplers: Sequence[Sampler]) -> Tensor:
 
 
 def _penalise(logits: Tensor, samplers: Sequence[Sampler]) -> Tensor:
-    """transformers' repetition penalty over generated tokens, then OpenAI's penalties and bias."""
+    """transformers' repetition penalty over generated tokens, then OpenAI's penalties and bias, then bans."""
     if any(sampler.repeated for sampler in samplers):
         places = _places([sampler.repeated for sampler in samplers], logits.device)
-        penalties = _floats([sampler.row.repetition_penalty for sampler in samplers], logits)[places[0]]
+        penalties = _floats([sampler.row.repetition_penalty or 1 for sampler in samplers], logits)[places[0]]
         repeated = logits[places]
         logits = logits.index_put(
             places, torch.where(repeated < 0, repeated * penalties, repeated / penalties)
@@ -55,6 +61,9 @@ def _penalise(logits: Tensor, samplers: Sequence[Sampler]) -> Tensor:
     if offsets := [offset for sampler in samplers for offset in sampler.offsets.values()]:
         places = _places([sampler.offsets for sampler in samplers], logits.device)
         logits = logits.index_put(places, logits[places] + _floats(offsets, logits))
+    if any(sampler.banned for sampler in samplers):
+        places = _places([sampler.banned for sampler in samplers], logits.device)
+        logits = logits.index_put(places, _floats(-np.inf, logits))
     return logits
 
 

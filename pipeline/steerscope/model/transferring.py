@@ -22,11 +22,8 @@ def transfer(model: "Model", direction: Direction) -> Direction:
     if not direction.norms or (direction.model and direction.model.fingerprint == model.identity.fingerprint):
         return moved
     norms = residual_norms(model, list(direction.norms))
-    vectors = {
-        k: v * np.float32(norms[k] / direction.norms[k]) if k in norms else v
-        for k, v in direction.vectors.items()
-    }
-    return replace(moved, vectors=vectors, norms=norms)
+    scaled = moved.map(lambda k, v: v * np.float32(norms[k] / direction.norms[k]) if k in norms else v)
+    return replace(scaled, norms=norms)
 
 
 def finish_transfer(direction: Direction, load_model: Callable[[], "Model"]) -> Direction:

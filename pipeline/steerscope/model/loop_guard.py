@@ -1,0 +1,30 @@
+"""Ends a reply's exact loops, and leaves every other choice to the model.
+
+A loop is a stretch of tokens that follows itself, back to back. Counting, lists and code repeat phrases too,
+but with something new in between, so the guard never touches them.
+"""
+
+import numpy as np
+
+LONGEST_PERIOD = 64
+SHORTEST_REPEAT = 16
+
+REPEAT_LIMITS = np.maximum(np.arange(1, LONGEST_PERIOD + 1), SHORTEST_REPEAT)
+"""For each period from 1 on, how many tokens in a row may equal the token that far back."""
+
+
+class LoopGuard:
+    """One reply's history. The exported graphs keep the same two arrays."""
+
+    def __init__(self) -> None:
+        self._recent = np.full(LONGEST_PERIOD, -1)  # newest first
+        self._repeats = np.zeros(LONGEST_PERIOD, np.int64)
+
+    def record(self, token: int) -> None:
+        self._repeats = np.where(self._recent == token, self._repeats + 1, 0)
+        self._recent = np.concatenate([[token], self._recent[:-1]])
+
+    @property
+    def banned(self) -> set[int]:
+        """The tokens that would take a loop further."""
+        return set(self._recent[self._repeats >= REPEAT_LIMITS].tolist())

@@ -3,12 +3,13 @@
 A golden file is named for its format version, so a new version adds files and the old ones stay.
 """
 
+import json
 from pathlib import Path
 
 import numpy as np
 
 from steerscope.steering import Capture, CaptureSpec, Direction, ModelIdentity, Probe
-from steerscope.steering.files import FORMAT_VERSION
+from steerscope.steering.files import read_fields
 
 GOLDEN = Path(__file__).parents[2] / "fixtures" / "formats"
 MODEL = ModelIdentity("example/model", "abc123", "1" * 64, layers=6, hidden_size=4)
@@ -42,6 +43,9 @@ def probe():
 
 
 if __name__ == "__main__":
-    for make in (direction, capture, probe):
-        make().save(GOLDEN / f"v{FORMAT_VERSION}.{make.__name__}")
-    (GOLDEN / f"v{FORMAT_VERSION}.intervention.json").write_text(intervention().to_json() + "\n")
+    files = {f"v{json.loads(text := intervention().to_json())['version']}.intervention.json": text.encode()}
+    for data in (make().to_bytes() for make in (direction, capture, probe)):
+        files["v{version}.{format}".format_map(read_fields(data))] = data
+    for name, data in files.items():
+        if not (GOLDEN / name).exists():
+            (GOLDEN / name).write_bytes(data)

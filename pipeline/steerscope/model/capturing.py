@@ -1,12 +1,13 @@
 """Captures of prompts, of generations and of replayed transcripts."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from steerscope import progress
 from steerscope.errors import SteerscopeError
-from steerscope.model.rows import Row, check_settings
+from steerscope.model.rows import Reply, Row, Step, check_settings
 from steerscope.model.text import Prompt
 from steerscope.steering import Capture, CaptureSpec, Intervention
 from steerscope.steering.vectors import Floats
@@ -14,7 +15,15 @@ from steerscope.steering.vectors import Floats
 if TYPE_CHECKING:
     from steerscope.model.model import Model
 
-_Found = Iterator[tuple[int, Floats, str | None]]
+
+class _Text(NamedTuple):
+    """One prompt with its reply, if it has one, as the model read them."""
+
+    number: int
+    residuals: Floats
+    token_ids: list[int]
+    reply: str | None
+    cut_off: bool | None = None
 
 
 def capture(
@@ -41,23 +50,34 @@ def capture(
     else:
         found = _replayed(model, ids, replies, spec, interventions)
     captures = {}
-    for index, residuals, reply in found:
+    for index, residuals, token_ids, reply, cut_off in found:
         prompt = prompts[index]
         text = prompt if isinstance(prompt, str) else json.dumps(list(map(dict, prompt)), ensure_ascii=False)
         captures[index] = Capture.from_residuals(
-            residuals, len(ids[index]), spec, model.identity, text, reply, interventions[index]
+            residuals,
+            len(ids[index]),
+            spec,
+            model.identity,
+            text,
+            reply,
+            interventions[index],
+            token_ids=token_ids,
+            label=model.label,
+            cut_off=cut_off,
         )
     return Capture.concatenate([captures[index] for index in range(len(prompts))])
 
 
-def _generated(model: "Model", rows: list[Row]) -> _Found:
-    texts = [""] * len(rows)
+def _generated(model: "Model", rows: list[Row]) -> Iterator[_Text]:
+    steps: dict[int, list[Step]] = defaultdict(list)
     with progress.bar("Capturing", len(rows)) as advance:
         for step in model.stream(rows):
-            texts[step.index] += step.text
+            steps[step.index].append(step)
             step.check_finite()
             if step.captured is not None:
-                yield step.index, step.captured, texts[step.index]
+                reply = Reply(steps.pop(step.index))
+                ids = [*rows[step.index].ids, *reply.ids]
+                yield _Text(step.index, step.captured, ids, reply.text, reply.finish == "length")
                 advance(1)
 
 
@@ -67,7 +87,7 @@ def _replayed(
     replies: Sequence[str] | None,
     spec: CaptureSpec,
     interventions: Sequence[Intervention | None],
-) -> _Found:
+) -> Iterator[_Text]:
     texts = [
         prompt + (model.vocabulary.tokenize(replies[i]) if replies else []) for i, prompt in enumerate(ids)
     ]
@@ -79,4 +99,4 @@ def _replayed(
         before_steering=spec.stage == "before_steering",
         description="Capturing",
     )
-    return ((index, residuals, replies[index] if replies else None) for index, residuals in found)
+    return (_Text(i, residuals, texts[i], replies[i] if replies else None) for i, residuals in found)

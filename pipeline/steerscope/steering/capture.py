@@ -1,7 +1,7 @@
 """Activations taken from chosen layers at chosen positions, with a record of how they were taken."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -21,6 +21,7 @@ Source = Literal["prompt", "generation", "replay"]
 Stage = Literal["before_steering", "after_steering"]
 
 POOLED = -1
+NO_TOKEN = -1
 
 
 class CaptureSpec(BaseModel):
@@ -97,6 +98,8 @@ class Example(BaseModel):
 
     prompt: str
     reply: str | None = None
+    cut_off: bool | None = None
+    """Whether a generated reply ran into `max_tokens` or the context's end. None if that is not known."""
     intervention: str | None = None
     norms: dict[int, float]
 
@@ -105,6 +108,7 @@ class _Header(BaseModel):
     model: ModelIdentity
     spec: CaptureSpec
     examples: list[Example]
+    token_texts: dict[int, str] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,6 +121,9 @@ class Capture(Stored):
     examples: Sequence[Example]
     spec: CaptureSpec
     model: ModelIdentity
+    token_ids: NDArray[np.int32]
+    """Each row's token: -1 for a mean, and in files that were saved without tokens."""
+    token_texts: Mapping[int, str] = field(default_factory=dict)
 
     @classmethod
     def from_residuals(
@@ -128,24 +135,41 @@ class Capture(Stored):
         prompt: str,
         reply: str | None = None,
         intervention: Intervention | None = None,
+        *,
+        token_ids: Sequence[int] | None = None,
+        label: Callable[[int], str] | None = None,
+        cut_off: bool | None = None,
     ) -> Self:
-        """The capture of one text, from its residuals at the spec's layers."""
+        """The capture of one text, from its residuals at the spec's layers.
+
+        `token_ids` are the prompt's and then the reply's, and `label` gives a token's text, as `Model.label`
+        does. `cut_off` says whether the generation ended at its length limit.
+        """
         positions = spec.token_indices(prompt_length, len(residuals))
         rows = residuals[positions].astype(np.float32)
         if spec.position in ("prompt_mean", "reply_mean"):
             rows, positions = rows.mean(axis=0, keepdims=True), [POOLED]
+        ids = [NO_TOKEN if token_ids is None or at == POOLED else int(token_ids[at]) for at in positions]
         norms = np.median(np.linalg.norm(residuals[1:] if len(residuals) > 1 else residuals, axis=-1), axis=0)
         if not (np.isfinite(rows).all() and np.isfinite(norms).all()):
             raise SteerscopeError("The captured activations hold NaN or infinite values.")
         example = Example(
             prompt=prompt,
             reply=reply,
+            cut_off=cut_off if spec.source == "generation" else None,
             intervention=intervention.digest if intervention and intervention.edits else None,
             norms=dict(zip(spec.layers, norms.tolist(), strict=True)),
         )
         activations = {layer: rows[:, index] for index, layer in enumerate(spec.layers)}
         return cls(
-            activations, np.zeros(len(rows), np.int32), np.array(positions, np.int32), [example], spec, model
+            activations,
+            np.zeros(len(rows), np.int32),
+            np.array(positions, np.int32),
+            [example],
+            spec,
+            model,
+            np.array(ids, np.int32),
+            {token: label(token) for token in ids if token != NO_TOKEN} if label else {},
         )
 
     @classmethod
@@ -164,6 +188,8 @@ class Capture(Stored):
             [example for capture in captures for example in capture.examples],
             first.spec,
             first.model,
+            np.concatenate([capture.token_ids for capture in captures]),
+            {token: text for capture in captures for token, text in capture.token_texts.items()},
         )
 
     @property
@@ -173,6 +199,11 @@ class Capture(Stored):
     @property
     def prompts(self) -> list[str]:
         return [example.prompt for example in self.examples]
+
+    @property
+    def tokens(self) -> list[str | None]:
+        """The text of each row's token, or None where `token_ids` is -1."""
+        return [self.token_texts.get(token) for token in self.token_ids.tolist()]
 
     @property
     def norms(self) -> dict[int, float]:
@@ -189,14 +220,17 @@ class Capture(Stored):
         return self.activations[layer]
 
     def __repr__(self) -> str:
-        return f"Capture({len(self)} rows from {len(self.examples)} texts, {self.spec})"
+        cut_off = sum(bool(example.cut_off) for example in self.examples)
+        texts = f"{len(self.examples)} texts" + (f", {cut_off} of them cut off" if cut_off else "")
+        return f"Capture({len(self)} rows from {texts}, {self.spec})"
 
     def to_bytes(self) -> bytes:
         tensors = {f"layer.{layer}": self[layer] for layer in self.layers}
-        header = _Header(model=self.model, spec=self.spec, examples=list(self.examples))
-        return pack(
-            "capture", header, {**tensors, "example_of": self.example_of, "positions": self.positions}
+        rows = {"example_of": self.example_of, "positions": self.positions, "token_ids": self.token_ids}
+        header = _Header(
+            model=self.model, spec=self.spec, examples=list(self.examples), token_texts=dict(self.token_texts)
         )
+        return pack("capture", header, {**tensors, **rows})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -209,4 +243,6 @@ class Capture(Stored):
             header.examples,
             header.spec,
             header.model,
+            tensors.get("token_ids", np.full_like(tensors["positions"], NO_TOKEN)),
+            header.token_texts,
         )

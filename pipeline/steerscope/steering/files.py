@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from steerscope.errors import SteerscopeError
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = (1, 2)
 METADATA_KEY = "steerscope"
 MAX_INPUT_BYTES = 256 * 2**20
 
@@ -45,8 +45,9 @@ class Stored:
             return cls.from_bytes(file.read_bytes())
 
 
-def pack(kind: str, header: BaseModel, tensors: Tensors) -> bytes:
-    fields = {"format": kind, "version": FORMAT_VERSION, **header.model_dump(mode="json")}
+def pack(kind: str, header: BaseModel, tensors: Tensors, version: int = 1) -> bytes:
+    """`version` is the oldest that holds the content, so that earlier releases open what they can."""
+    fields = {"format": kind, "version": version, **header.model_dump(mode="json")}
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     return safetensors.numpy.save(contiguous, {METADATA_KEY: json.dumps(fields)})
 
@@ -56,10 +57,10 @@ def unpack(kind: str, header: type[Header], data: bytes) -> tuple[Header, Tensor
     if fields.get("format") != kind:
         found = f"a {fields['format']}" if "format" in fields else "not a Steerscope file"
         raise SteerscopeError(f"Expected a {kind}, but this is {found}.")
-    if fields.get("version") != FORMAT_VERSION:
+    if fields.get("version") not in FORMAT_VERSIONS:
         raise SteerscopeError(
-            f"This {kind} has format version {fields.get('version')}, and this release reads version "
-            f"{FORMAT_VERSION}. Upgrade Steerscope."
+            f"This {kind} has format version {fields.get('version')}, and this release reads up to "
+            f"version {FORMAT_VERSIONS[-1]}. Upgrade Steerscope."
         )
     try:
         return header.model_validate(fields), _Required(safetensors.numpy.load(data))

@@ -138,7 +138,8 @@ def _numbered(keys: Sequence[Hashable]) -> Indices:
 def _activation_ids(capture: Capture) -> Indices:
     """Equal for equal rows, and for the same token of the same text, whose last bits vary with its batch."""
     texts = _numbered([(example.prompt, example.reply, example.intervention) for example in capture.examples])
-    tokens = _numbered(list(zip(texts[capture.example_of], capture.positions, strict=True)))
+    places = zip(texts[capture.example_of], capture.positions, capture.token_ids, strict=True)
+    tokens = _numbered(list(places))
     # The deepest layer has seen the most context, so rows that agree there agree everywhere.
     return _numbered([row.tobytes() for row in capture[capture.layers[-1]]])[_first_rows(tokens)]
 

@@ -7,7 +7,7 @@ import pytest
 from steerscope.evaluation import Subject, calibration_key, find_calibration
 from steerscope.evaluation.store import SHIPPED
 from steerscope.quantise import QuantisationSettings
-from steerscope.site.sliders import DECODING
+from steerscope.site.sliders import CALIBRATION_PENALTY
 from steerscope.steering import builtin_names
 from tests.support.calibrations import PIRATE, PIRATE_PAIRS
 
@@ -20,7 +20,7 @@ DEFAULT_MODEL = (
 
 def stored(subject):
     settings = QuantisationSettings().model_dump()
-    key = calibration_key(subject, DEFAULT_MODEL, settings, DECODING.repetition_penalty)
+    key = calibration_key(subject, DEFAULT_MODEL, settings, CALIBRATION_PENALTY)
     found = find_calibration(key, PIRATE_PAIRS.parent / "calibration")
     assert found, f"The calibration of {subject.name} is stale. docs/sliders.md says how to measure it again."
     return found

@@ -129,7 +129,6 @@ export interface Runtime {
 }
 export interface Decoding {
   maxTokens: number;
-  repetitionPenalty: number;
 }
 export interface Lens {
   /**
@@ -152,6 +151,10 @@ export interface Slider {
    * float32 [len(vectorLayers), hidden]: what is added at strength 1.
    */
   vectors: Asset;
+  /**
+   * float32 [len(layers), hidden]: what a strength below zero multiplies at `layers`, in place of those.
+   */
+  lowVectors: Asset | null;
   /**
    * Where this is longer than `layers`, the visitor may move the slider to any one of them.
    */

@@ -17,8 +17,8 @@ from steerscope.site.evidence import render_evidence
 from steerscope.site.manifest import Example, Lens, Manifest, Page, Recording, Source
 from steerscope.site.offline import stamp_offline_worker
 from steerscope.site.project import Project
-from steerscope.site.recordings import DRAFT_REPLY_TOKENS, REPLY_TOKENS, Recorder, Runs
-from steerscope.site.sliders import DECODING, build_slider, measure_calibration, stored_calibration
+from steerscope.site.recordings import DECODING, DRAFT_REPLY_TOKENS, REPLY_TOKENS, Recorder, Runs
+from steerscope.site.sliders import build_slider, measure_calibration, stored_calibration
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def build_site(project: Project, out: Path) -> BuiltSite:
 def _build(project: Project, out: Path) -> BuiltSite:
     config, shipped, quick = project.config, project.shipped, project.quick
     templates = pages.load_templates(config)
-    recorder = Recorder(shipped, config.examples, DECODING, DRAFT_REPLY_TOKENS if quick else REPLY_TOKENS)
+    recorder = Recorder(shipped, config.examples, DRAFT_REPLY_TOKENS if quick else REPLY_TOKENS)
     recorder.check_examples(project.context_length)
 
     tokenizer = network.tokenizer_stage(shipped)

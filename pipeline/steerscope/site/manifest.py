@@ -32,7 +32,6 @@ class Runtime(Schema):
 
 class Decoding(Schema):
     max_tokens: int
-    repetition_penalty: float
 
 
 class Lens(Schema):
@@ -60,6 +59,8 @@ class Slider(Schema):
     high: SliderSide
     vectors: Asset
     """float32 [len(vectorLayers), hidden]: what is added at strength 1."""
+    low_vectors: Asset | None = None
+    """float32 [len(layers), hidden]: what a strength below zero multiplies at `layers`, in place of those."""
     vector_layers: list[int]
     """Where this is longer than `layers`, the visitor may move the slider to any one of them."""
     evidence: str | None

@@ -18,6 +18,7 @@ from steerscope.steering import Direction, Intervention, TunedLens
 if TYPE_CHECKING:
     from steerscope.model import Step
 
+DECODING = Decoding(max_tokens=96)
 # The page opens on two recordings, and its first view may cost 250 KB in all.
 REPLY_TOKENS = 40
 DRAFT_REPLY_TOKENS = 24
@@ -45,7 +46,6 @@ class Recorder:
 
     shipped: ShippedModel
     examples: list[str]
-    decoding: Decoding
     reply_tokens: int
 
     def check_examples(self, context_length: int) -> None:
@@ -88,7 +88,7 @@ class Recorder:
 
     @property
     def _inputs(self) -> list[object]:
-        settings = [self.examples, self.decoding.repetition_penalty, self.reply_tokens]
+        settings = [self.examples, self.reply_tokens]
         code = source_of("site/recordings.py", "site/manifest.py")
         return [self.shipped.key, self.shipped.lens.value.sha256, settings, code]
 
@@ -103,9 +103,9 @@ class Recorder:
     def _replies(self, requests: Sequence[tuple[str, float, Intervention]]) -> list[_Take]:
         from steerscope.model import Row
 
-        model, penalty = self.shipped.model, self.decoding.repetition_penalty
+        model = self.shipped.model
         rows = [
-            Row(model.encode(prompt), steering, self.reply_tokens, repetition_penalty=penalty, residuals=True)
+            Row(model.encode(prompt), steering, self.reply_tokens, residuals=True)
             for prompt, _, steering in requests
         ]
         steps: dict[int, list[Step]] = defaultdict(list)

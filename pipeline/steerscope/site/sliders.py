@@ -26,11 +26,11 @@ from steerscope.model.transferring import finish_transfer, residual_norms
 from steerscope.site.cache import Stage, run_stage, source_of
 from steerscope.site.config import SliderConfig, blaming
 from steerscope.site.evidence import evidence_url
-from steerscope.site.manifest import Decoding, Slider, SliderSide
+from steerscope.site.manifest import Slider, SliderSide
 from steerscope.site.shipped import ShippedModel
 from steerscope.steering import Direction, check_pairs, read_direction, read_pairs
 
-DECODING = Decoding(max_tokens=96, repetition_penalty=1.15)
+CALIBRATION_PENALTY = 1.15
 # How far the track of an uncalibrated slider runs, as a share of the residual's length.
 UNCALIBRATED_REACH = 0.6
 
@@ -93,9 +93,7 @@ def measure_calibration(
     if subject.direction:
         subject = replace(subject, direction=finish_transfer(subject.direction, lambda: model))
     progress.say(f"Calibrating the {subject.name} slider. On a CPU this takes minutes; --quick skips it.")
-    calibration = calibrate(
-        model, subject, key=key, repetition_penalty=DECODING.repetition_penalty, effort=effort
-    )
+    calibration = calibrate(model, subject, key=key, repetition_penalty=CALIBRATION_PENALTY, effort=effort)
     progress.say(f"Wrote {save_calibration(calibration, folder)}. Commit it, and no build measures it again.")
     # Rounded as in the file, so that the next build is the same as this one.
     return Calibration.model_validate_json(calibration.model_dump_json())
@@ -129,7 +127,7 @@ def build_slider(subject: Subject, calibration: Calibration | None, shipped: Shi
 def _key(subject: Subject, shipped: ShippedModel) -> str:
     """The same weights under another chat template or config give other replies."""
     checkpoint = f"{shipped.checkpoint.fingerprint}/{shipped.checkpoint.settings_digest}"
-    return calibration_key(subject, checkpoint, shipped.settings.model_dump(), DECODING.repetition_penalty)
+    return calibration_key(subject, checkpoint, shipped.settings.model_dump(), CALIBRATION_PENALTY)
 
 
 def _side(label: str, side: Side) -> SliderSide:

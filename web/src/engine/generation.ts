@@ -76,7 +76,7 @@ export class Generation {
       0,
       2 ** 32 - 1,
     );
-    const penalty = settings.repetitionPenalty ?? decoding.repetitionPenalty;
+    const penalty = settings.repetitionPenalty ?? 1;
     this.penalty = checkNumber("repetitionPenalty", penalty, 1, 100);
   }
 

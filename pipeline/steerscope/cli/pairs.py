@@ -1,17 +1,18 @@
 """`steerscope pairs`"""
 
-import json
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 
 def pairs(
-    file: Annotated[str, typer.Argument(help="A CSV, TSV, JSON or JSON Lines file, or a built-in name.")],
+    file: Annotated[
+        str, typer.Argument(help="A CSV, TSV, JSON, JSON Lines or xlsx file, or a built-in name.")
+    ],
 ) -> None:
     """Print a file's pairs as they were understood, one JSON object a line."""
     from steerscope.steering import read_pairs
+    from steerscope.steering.pair_writing import json_line
 
     for pair in read_pairs(file):
-        typer.echo(json.dumps(asdict(pair), ensure_ascii=False).encode())  # JSON is UTF-8 in any locale
+        typer.echo(json_line(pair).encode())  # JSON is UTF-8 in any locale

@@ -18,6 +18,7 @@ from steerscope.errors import SteerscopeError
 FORMAT_VERSIONS = (1, 2)
 METADATA_KEY = "steerscope"
 MAX_INPUT_BYTES = 256 * 2**20
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 PathLike = str | os.PathLike[str]
 Tensors = Mapping[str, np.ndarray]
@@ -86,17 +87,28 @@ def first_problem(error: ValidationError) -> str:
     return f"{place}: {message}" if place else message
 
 
-def check_size(path: Path) -> None:
-    """For pairs and directions. A larger file is something else, such as a model."""
-    if (size := path.stat().st_size) > MAX_INPUT_BYTES:
-        raise SteerscopeError(f"The file has {size >> 20} MiB, and the limit is {MAX_INPUT_BYTES >> 20} MiB.")
+def check_size(path: Path, limit: int = MAX_INPUT_BYTES) -> None:
+    """For pairs, prompts and directions. A larger file is something else, such as a model."""
+    if (size := path.stat().st_size) > limit:
+        raise SteerscopeError(f"The file has {size >> 20} MiB, and the limit is {limit >> 20} MiB.")
+
+
+def check_not_lfs_pointers(*paths: Path) -> None:
+    """A clone made without Git LFS has a few lines of text in the place of each large file."""
+    for path in paths:
+        if path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(LFS_POINTER):
+            raise SteerscopeError(
+                f"{path.name} is a Git LFS pointer, not the file itself. Run `git lfs pull` in {path.parent}."
+            )
 
 
 @contextmanager
 def reading(path: PathLike) -> Iterator[Path]:
     """Whatever goes wrong inside is reported with the file's name."""
     try:
-        yield Path(path).expanduser()
+        file = Path(path).expanduser()
+        check_not_lfs_pointers(file)
+        yield file
     except OSError as error:
         raise SteerscopeError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from None
     except SteerscopeError as error:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from steerscope.steering import Direction, Intervention, Scope
 
 Raw = Annotated[bool, typer.Option("--raw", help="Continue the text as it is, with no chat template.")]
+Thinking = Annotated[bool, typer.Option("--thinking", help="Let a reasoning model think first.")]
 Steer = Annotated[
     list[str] | None, typer.Option(metavar="FILE=STRENGTH", help="Add a direction. Repeatable.")
 ]
@@ -36,8 +37,11 @@ def generate(
     max_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 64,
     temperature: Annotated[float, typer.Option(min=0, help="0 is greedy.")] = 0.0,
     seed: Annotated[int | None, typer.Option(help="Makes sampling repeatable.")] = None,
-    repetition_penalty: Annotated[float, typer.Option(help="1 is no penalty.")] = 1.15,
+    repetition_penalty: Annotated[
+        float | None, typer.Option(help="In place of the loop guard. 1 is plain greedy decoding.")
+    ] = None,
     raw: Raw = False,
+    thinking: Thinking = False,
     transfer: Transfer = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
     device: Device = None,
@@ -51,7 +55,7 @@ def generate(
     intervention = steering_for(loaded, steering, transfer, scope)
     rows = [
         Row(
-            loaded.encode(prompt, raw),
+            loaded.encode(prompt, raw, thinking=thinking),
             intervention,
             max_tokens,
             temperature,

@@ -8,13 +8,14 @@ import typer
 from rich.console import Console
 
 from steerscope.cli.direction import ModelName
-from steerscope.cli.generate import Device, Raw, Steer, Transfer, parse_steering, steering_for
+from steerscope.cli.generate import Device, Raw, Steer, Thinking, Transfer, parse_steering, steering_for
 
 
 def lens(
     model: ModelName,
     text: Annotated[str, typer.Argument(help="The prompt.")],
     raw: Raw = False,
+    thinking: Thinking = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print ids and probabilities as JSON.")] = False,
     tuned: Annotated[bool, typer.Option("--tuned", help="Use a tuned lens, fitted on first use.")] = False,
     tuned_file: Annotated[Path | None, typer.Option(help="Use the tuned lens saved in this file.")] = None,
@@ -37,7 +38,7 @@ def lens(
         from steerscope.quantise import tuned_lens_for
 
         translator = tuned_lens_for(loaded)
-    ladder = loaded.lens(text, intervention, raw=raw, position=position, tuned=translator)
+    ladder = loaded.lens(text, intervention, raw=raw, position=position, tuned=translator, thinking=thinking)
     console = Console()
     if as_json:
         print(json.dumps(ladder.to_dict()))

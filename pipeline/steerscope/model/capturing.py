@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from steerscope import progress
@@ -32,7 +32,7 @@ def capture(
     spec: CaptureSpec,
     interventions: Sequence[Intervention | None],
     replies: Sequence[str] | None,
-    raw: bool,
+    encode: Callable[[Prompt], list[int]],
     settings: dict[str, Any],
 ) -> Capture:
     check_settings(settings)
@@ -43,7 +43,7 @@ def capture(
         raise SteerscopeError(f"There are {len(prompts)} prompts but {len(replies)} replies.")
     if settings and spec.source != "generation":
         raise SteerscopeError(f'{", ".join(settings)} would be ignored without source="generation".')
-    ids = [model.encode(prompt, raw) for prompt in prompts]
+    ids = [encode(prompt) for prompt in prompts]
     if spec.source == "generation":
         pairs = zip(ids, interventions, strict=True)
         found = _generated(model, [Row(*pair, capture=spec, **settings) for pair in pairs])

@@ -1,7 +1,7 @@
 """A loaded decoder, and all that can be asked of it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any, overload
 
 import numpy as np
@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from steerscope import progress
 from steerscope.errors import SteerscopeError
 from steerscope.model import capturing, fitting, readout, transferring
+from steerscope.model.arguments import check_type, check_whole, list_prompts, list_rows, one_for_each
+from steerscope.model.chat import TemplateOptions
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.model.decoding import Batch
 from steerscope.model.engine import Engine
@@ -52,7 +54,7 @@ class Model:
         self.vocabulary = Vocabulary(tokenizer, len(network.get_input_embeddings().weight))
         self.token_count = self.vocabulary.size
         self.context_length = self.engine.context_length
-        self.end_ids = _end_ids(network, tokenizer)
+        self.end_ids = _end_ids(network, self.vocabulary)
 
     @cached_property
     def identity(self) -> ModelIdentity:
@@ -74,11 +76,34 @@ class Model:
 
     # Text
 
-    def encode(self, prompt: Prompt, raw: bool = False) -> list[int]:
-        """Through the chat template, unless `raw` or the model has none."""
-        return self.vocabulary.encode(prompt, raw)
+    def encode(
+        self,
+        prompt: Prompt,
+        raw: bool = False,
+        *,
+        thinking: bool = False,
+        template_options: TemplateOptions | None = None,
+        chat_template_kwargs: TemplateOptions | None = None,
+    ) -> list[int]:
+        """Through the chat template, unless `raw` or the model has none.
+
+        A reasoning model answers at once, unless `thinking`. `template_options`, or by its other name
+        `chat_template_kwargs`, holds variables for the template, and wins over `thinking`.
+        A last message of the assistant's is continued.
+        """
+        if template_options is None:
+            template_options = chat_template_kwargs
+        elif chat_template_kwargs is not None:
+            raise SteerscopeError("template_options and chat_template_kwargs are the same. Give only one.")
+        return self.vocabulary.encode(prompt, raw, thinking, template_options)
+
+    def _encoder(self, raw: bool, settings: dict[str, Any]) -> Callable[[Prompt], list[int]]:
+        """Takes the keywords of `encode` out of `settings`."""
+        names = settings.keys() & {"thinking", "template_options", "chat_template_kwargs"}
+        return partial(self.encode, raw=raw, **{name: settings.pop(name) for name in names})
 
     def label(self, token: int) -> str:
+        check_whole("A token's id", token)
         return self.vocabulary.label(token)
 
     def token_bytes(self, token: int) -> bytes:
@@ -95,17 +120,21 @@ class Model:
     def generate(
         self, prompts: Any, intervention: Interventions = None, *, raw: bool = False, **settings: Any
     ) -> Any:
-        """The reply to one prompt, or a list of replies to several. `settings` are fields of `Row`."""
+        """The reply to one prompt, or a list of replies to several.
+
+        `settings` are fields of `Row`, and `thinking` and `template_options` as for `encode`.
+        """
+        encode = self._encoder(raw, settings)
         check_settings(settings)
-        listed, alone = _listed(prompts)
-        pairs = zip(listed, _each(intervention, len(listed)), strict=True)
-        replies = self.complete([Row(self.encode(prompt, raw), steer, **settings) for prompt, steer in pairs])
+        listed, alone = list_prompts(prompts)
+        pairs = zip(listed, one_for_each(intervention, len(listed)), strict=True)
+        replies = self.complete([Row(encode(prompt), steer, **settings) for prompt, steer in pairs])
         for reply in replies:
             reply.steps[-1].check_finite()
         return replies[0].text if alone else [reply.text for reply in replies]
 
     def complete(self, rows: Iterable[Row], description: str = "Generating") -> list[Reply]:
-        rows = list(rows)
+        rows = list_rows(rows)
         steps: list[list[Step]] = [[] for _ in rows]
         with progress.bar(description, sum(row.max_tokens for row in rows)) as advance:
             for step in self.stream(rows):
@@ -115,7 +144,7 @@ class Model:
 
     def stream(self, rows: Iterable[Row]) -> Iterator[Step]:
         batch = self.batch()
-        for row in rows:
+        for row in list_rows(rows):
             batch.add(row)
         while batch:
             yield from batch.step()
@@ -150,9 +179,19 @@ class Model:
         position: int = -1,
         tuned: TunedLens | None = None,
         top: int = 10,
+        thinking: bool = False,
+        template_options: TemplateOptions | None = None,
+        chat_template_kwargs: TemplateOptions | None = None,
     ) -> Lens:
         """What every level would say next, after the prompt's token at `position`."""
-        ids = self.encode(prompt, raw)
+        check_whole("position", position)
+        ids = self.encode(
+            prompt,
+            raw,
+            thinking=thinking,
+            template_options=template_options,
+            chat_template_kwargs=chat_template_kwargs,
+        )
         if not -len(ids) <= position < len(ids):
             raise SteerscopeError(f"There is no position {position} in a prompt of {len(ids)} tokens.")
         position %= len(ids)
@@ -175,7 +214,7 @@ class Model:
         **settings: Any,
     ) -> Capture:
         """Of the prompts alone, of transcripts with `replies`, or of new replies: `source="generation"`."""
-        listed, _ = _listed(prompts)
+        listed, _ = list_prompts(prompts)
         layers = range(len(self.blocks)) if layers is None else layers
         spec = CaptureSpec.of(
             layers=tuple(layers) if isinstance(layers, Iterable) else (layers,),
@@ -183,8 +222,12 @@ class Model:
             source=source or ("prompt" if replies is None else "replay"),
             stage=stage,
         )
+        check_type("replies", replies if replies is not None else "", Iterable, "text, or a list of texts")
         texts = None if replies is None else [replies] if isinstance(replies, str) else list(replies)
-        return capturing.capture(self, listed, spec, _each(intervention, len(listed)), texts, raw, settings)
+        for text in texts or ():
+            check_type("A reply", text, str, "text")
+        interventions, encode = one_for_each(intervention, len(listed)), self._encoder(raw, settings)
+        return capturing.capture(self, listed, spec, interventions, texts, encode, settings)
 
     def top_features(
         self, prompt: Prompt, dictionary: SparseAutoencoder | PathLike, count: int = 5, *, raw: bool = False
@@ -203,7 +246,7 @@ class Model:
         intervention: Interventions = None,
     ) -> list[Floats]:
         """The log-probability of each token of each reply, given its prompt."""
-        return readout.score(self, prompts, replies, _each(intervention, len(prompts)))
+        return readout.score(self, prompts, replies, one_for_each(intervention, len(prompts)))
 
     def residuals(
         self,
@@ -233,7 +276,7 @@ class Model:
                 f"Levels run from 0 to {len(self.blocks)}, so {list(levels)} cannot be read."
             )
         feeds = []
-        for index, (ids, steer) in enumerate(zip(texts, _each(intervention, len(texts)), strict=True)):
+        for index, (ids, steer) in enumerate(zip(texts, one_for_each(intervention, len(texts)), strict=True)):
             self._check_text(
                 ids, self.context_length, f"Text {index + 1}" if len(texts) > 1 else "The text", steer
             )
@@ -257,6 +300,9 @@ class Model:
         self, residuals: Floats, tuned: TunedLens | None = None, top: int = 10
     ) -> tuple[NDArray[np.int32], Floats]:
         """The lens: from [..., L + 1, hidden] to ids and probabilities, both [..., L + 1, top]."""
+        check_whole("top", top)
+        if tuned:
+            check_type("tuned", tuned, TunedLens, "a TunedLens, such as ss.tuned_lens_for(model)")
         return readout.top_tokens(self, np.asarray(residuals), tuned, top)
 
     # Directions
@@ -274,6 +320,8 @@ class Model:
         "means" is the difference of the two sides' mean residuals. "trained" goes on from there, and trains
         a vector for each side that shows the behaviour and still answers.
         """
+        if layer is not None:
+            check_whole("layer", layer)
         return fitting.fit_direction(self, pairs, layer, pooling, method)
 
     def directions(self, pairs: Sequence[Pair] | PathLike, pooling: fitting.Pooling = "mean") -> Direction:
@@ -296,10 +344,10 @@ class Model:
     def _check_text(
         self, ids: Sequence[int], limit: int, what: str, intervention: Intervention | None
     ) -> None:
+        self.check_ids(ids, what)
         if not len(ids):
             raise SteerscopeError(f"{what} is empty.")
         self.check_length(len(ids), limit, what)
-        self.check_ids(ids, what)
         if intervention is not None and not isinstance(intervention, Intervention):
             raise SteerscopeError(
                 f"An intervention is needed, not a {type(intervention).__name__}: use .steer(strength)."
@@ -308,31 +356,23 @@ class Model:
             intervention.check(self.identity)
 
     def check_ids(self, ids: Iterable[int], what: str) -> None:
-        if unknown := [token for token in ids if not 0 <= token < self.token_count]:
-            raise SteerscopeError(
-                f"{what} holds token {unknown[0]}, but the model has only {self.token_count}."
-            )
+        check_type(what, ids, Iterable, "a list of token ids")
+        for token in ids:
+            if not hasattr(token, "__index__"):
+                raise SteerscopeError(
+                    f"{what} must hold token ids, not {token!r:.80}. model.encode turns text into ids."
+                )
+            if not 0 <= token < self.token_count:
+                raise SteerscopeError(
+                    f"{what} holds token {token}, but the model has only {self.token_count}."
+                )
 
 
-def _end_ids(network: Any, tokenizer: Any) -> frozenset[int]:
-    sources = (getattr(network, "generation_config", None), network.config.get_text_config(), tokenizer)
-    stated = [getattr(source, "eos_token_id", None) for source in sources]
+def _end_ids(network: Any, vocabulary: Vocabulary) -> frozenset[int]:
+    sources = (
+        getattr(network, "generation_config", None),
+        network.config.get_text_config(),
+        vocabulary.tokenizer,
+    )
+    stated = [getattr(source, "eos_token_id", None) for source in sources] + [vocabulary.end_of_turn]
     return frozenset(int(token) for ids in stated if ids is not None for token in np.ravel(ids))
-
-
-def _listed(prompts: Any) -> tuple[list[Prompt], bool]:
-    """The prompts as a list, and whether there was one on its own."""
-    if isinstance(prompts, str):
-        return [prompts], True
-    if not isinstance(prompts, Iterable):
-        raise SteerscopeError(f"Give a prompt as text or messages, or a list of prompts, not {prompts!r}.")
-    listed: list[Any] = [prompts] if isinstance(prompts, Mapping) else list(prompts)
-    return ([listed], True) if listed and isinstance(listed[0], Mapping) else (listed, False)
-
-
-def _each(intervention: Any, count: int) -> list[Intervention | None]:
-    if not isinstance(intervention, Sequence):
-        return [intervention] * count
-    if len(intervention) != count:
-        raise SteerscopeError(f"There are {count} prompts but {len(intervention)} interventions.")
-    return list(intervention)

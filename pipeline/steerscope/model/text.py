@@ -2,16 +2,15 @@
 
 import codecs
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
-from jinja2 import TemplateError
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from steerscope.errors import SteerscopeError
+from steerscope.model.chat import ChatTemplate, Messages, TemplateOptions
 
-Messages = Sequence[Mapping[str, str]]
 Prompt = str | Messages
 """A user's message, or a conversation of `{"role": ..., "content": ...}`."""
 
@@ -27,20 +26,40 @@ class Vocabulary:
         self.tokenizer = tokenizer
         self.size = min(len(tokenizer), embedding_rows)
         self.special_ids = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self.template = ChatTemplate(tokenizer)
+        self._added = {index: token.content for index, token in tokenizer.added_tokens_decoder.items()}
         self._bytes: dict[int, bytes] = {}
         self._anchor = tokenizer("a", add_special_tokens=False).input_ids
         self._anchor_length = len(tokenizer.decode(self._anchor, clean_up_tokenization_spaces=False))
         self._recent = lru_cache(_RECENT_TEXTS)(partial(_tokenize, tokenizer))
 
-    def encode(self, prompt: Prompt, raw: bool = False) -> list[int]:
+    def encode(
+        self,
+        prompt: Prompt,
+        raw: bool = False,
+        thinking: bool = False,
+        template_options: TemplateOptions | None = None,
+    ) -> list[int]:
         if prompt == "":
             raise SteerscopeError("The prompt is empty.")
         if isinstance(prompt, str) and (raw or not self.tokenizer.chat_template):
+            if thinking or template_options:
+                raise SteerscopeError(
+                    "thinking and template options need a chat template, and this prompt goes through none."
+                )
             return self.tokenize(prompt, add_special_tokens=True)
         if raw:
             raise SteerscopeError("A raw prompt is plain text, not a list of messages.")
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        return self.tokenize(self._render(messages))  # the template has written any start token already
+        # The template writes any start token itself.
+        return self.tokenize(self.template.render(messages, thinking, template_options))
+
+    @property
+    def end_of_turn(self) -> int | None:
+        """The added token with which the template ends a reply. A fine-tune's configs may not name it."""
+        ending = self.template.turn_ending.lstrip()
+        found = [token for token, text in self._added.items() if ending.startswith(text)]
+        return max(found, key=lambda token: len(self._added[token]), default=None)
 
     def tokenize(self, text: str, add_special_tokens: bool = False) -> list[int]:
         return list(self._recent(text, add_special_tokens))
@@ -55,7 +74,13 @@ class Vocabulary:
         text = self.token_bytes(token).decode(errors="surrogateescape")
         return _ESCAPED_BYTE.sub(lambda escaped: f"<0x{ord(escaped[0]) - 0xDC00:02X}>", text)
 
+    @cached_property
+    def _is_byte_level(self) -> bool:
+        return self.tokenizer.convert_tokens_to_string(["a\u0120a"]) == "a a"
+
     def _spell(self, token: int) -> bytes:
+        if token in self._added and self._is_byte_level:
+            return self._added[token].encode()  # its decoder would take an accented letter for a byte
         # Decoded after another token, because some tokenizers drop the first one's leading space.
         after = self.tokenizer.decode([*self._anchor, token], clean_up_tokenization_spaces=False)
         if "\ufffd" in after:
@@ -65,39 +90,6 @@ class Vocabulary:
             if _BYTE_OF_LETTER.keys() >= set(piece):
                 return bytes(_BYTE_OF_LETTER[letter] for letter in piece)
         return after[self._anchor_length :].encode()
-
-    def _render(self, messages: Messages) -> str:
-        if not (isinstance(messages, Sequence) and messages and all(map(_is_message, messages))):
-            raise SteerscopeError('A prompt is text, or a list of {"role": text, "content": text} messages.')
-        if not self.tokenizer.chat_template:
-            raise SteerscopeError("This model has no chat template. Give it plain text to continue.")
-        if any(message["role"] == "system" for message in messages) and not self._has_system_role:
-            messages = _fold_system_into_first_turn(messages)
-        try:
-            text = self._apply_template(messages)
-        except TemplateError as error:
-            raise SteerscopeError(f"The model's chat template refuses these messages: {error}") from error
-        for number, message in enumerate(messages, 1):
-            # Templates do trim an assistant's earlier reasoning, on purpose.
-            if message["role"] != "assistant" and message["content"].strip() not in text:
-                raise SteerscopeError(
-                    f"The model's chat template would drop message {number}, whose role is "
-                    f"{message['role']!r}. Put its text into a user's message."
-                )
-        return text
-
-    @cached_property
-    def _has_system_role(self) -> bool:
-        marker = "steerscope-system-marker"
-        messages = [{"role": "system", "content": marker}, {"role": "user", "content": "Hello"}]
-        try:
-            return marker in self._apply_template(messages)
-        except TemplateError:
-            return False
-
-    def _apply_template(self, messages: Messages) -> str:
-        conversation = [dict(message) for message in messages]
-        return self.tokenizer.apply_chat_template(conversation, tokenize=False, add_generation_prompt=True)
 
 
 class ReplyText:
@@ -134,19 +126,3 @@ def _tokenize(tokenizer: Any, text: str, add_special_tokens: bool) -> list[int]:
     if broken := _SURROGATE.search(text):
         raise SteerscopeError(f"The text is not valid Unicode: it holds {broken[0]!a}.")
     return tokenizer(text, add_special_tokens=add_special_tokens, verbose=False).input_ids
-
-
-def _is_message(message: object) -> bool:
-    return isinstance(message, Mapping) and all(
-        isinstance(message.get(key), str) for key in ("role", "content")
-    )
-
-
-def _fold_system_into_first_turn(messages: Messages) -> Messages:
-    system = [message["content"] for message in messages if message["role"] == "system"]
-    turns = [message for message in messages if message["role"] != "system"]
-    if not turns or turns[0]["role"] != "user":
-        raise SteerscopeError(
-            "This model's chat template has no system role, so a user's message must come first to carry it."
-        )
-    return [{"role": "user", "content": "\n\n".join([*system, turns[0]["content"]])}, *turns[1:]]

@@ -17,7 +17,7 @@ def tokenizer_stage(shipped: ShippedModel) -> Stage[Tokenizer]:
         }
         return Tokenizer(
             definition=write_asset(tokenizer.backend_tokenizer.to_str().encode(), folder / "public"),
-            chat_template=tokenizer.get_chat_template() if tokenizer.chat_template else None,
+            chat_template=shipped.original.vocabulary.template.source,
             special_tokens=named,
             end_ids=sorted(shipped.original.end_ids),
         )

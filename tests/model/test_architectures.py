@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -34,7 +36,7 @@ def test_any_decoder_is_steered_and_read_as_transformers_runs_it(tiny_model, kin
         torch.manual_seed(0)
         network = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **SIZES, **config)).eval()
     model = ss.load(network, tiny_model.tokenizer)
-    assert model.engine.packs == packs
+    assert (model.engine.packs, model.engine.prefills_in_chunks) == (packs, kind != "mamba")
     direction = random_direction(model, layer=0, length=20)
     steering = [None, direction.steer(1), direction.steer(1, "all")]
     rows = [
@@ -44,6 +46,13 @@ def test_any_decoder_is_steered_and_read_as_transformers_runs_it(tiny_model, kin
     ]
     expected = [hooked_greedy(model, row.ids, 4, row.intervention) for row in rows]
     assert [reply.ids for reply in model.complete(rows)] == expected
+    model.engine.limits = replace(model.engine.limits, chunk_tokens=3)
+    batch, steps = model.batch(), []
+    for row in rows:
+        batch.add(row, "an owner, whose prompts are prefilled in chunks")
+    while batch:
+        steps += batch.step()
+    assert [[step.token for step in steps if step.index == index] for index in range(len(rows))] == expected
     logits, residuals = hooked_forward(model, rows[1].ids, intervention=steering[1])
     [found] = model.residuals([rows[1].ids], steering[1])
     np.testing.assert_allclose(found, residuals, atol=1e-4 * np.abs(residuals).max())

@@ -1,6 +1,6 @@
 """The one decode loop. Rows join and leave between steps, each with its own intervention, seed and stop."""
 
-from collections import deque
+from collections.abc import Hashable
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -11,92 +11,87 @@ from torch import Tensor
 from steerscope.model.passes import Context, Feed, Reading
 from steerscope.model.rows import Row, Step
 from steerscope.model.sampling import Sampler, choose
+from steerscope.model.scheduling import Scheduler
 from steerscope.model.text import ReplyText
+from steerscope.model.uploads import upload
 from steerscope.steering.vectors import Floats
 
 if TYPE_CHECKING:
     from steerscope.model.model import Model
 
-_HEADROOM = 32  # tokens that each running row may add before a newcomer's memory runs short
-
 
 class Batch:
-    """For one thread. It remembers recent prompts, so a server should keep one for as long as it runs."""
+    """For one thread. It holds the prefix cache, so a server should keep one for as long as it runs."""
 
     def __init__(self, model: "Model") -> None:
         self._model = model
-        self._runner = model.engine.runner(decoding=True)
+        self._scheduler: Scheduler[_Running] = Scheduler(model.engine)
         self._indices = count()
-        self._waiting: deque[_Running] = deque()
-        self._running: dict[int, _Running] = {}
+        self._rows: dict[int, _Running] = {}
 
     def __len__(self) -> int:
-        return len(self._waiting) + len(self._running)
+        return len(self._rows)
 
     @property
     def cached_tokens(self) -> int:
         """How many tokens' keys and values the running rows hold."""
-        return self._runner.cached_tokens
+        return self._scheduler.runner.cached_tokens
 
-    def add(self, row: Row) -> int:
-        """Returns the index that the row's steps will carry."""
+    def add(self, row: Row, owner: Hashable = None) -> int:
+        """Returns the index that the row's steps will carry.
+
+        Owners, such as a server's keys, get fair shares of the model and have separate prefix caches.
+        """
         self._model.check(row)
-        self._waiting.append(_Running(next(self._indices), row, self._model))
-        return self._waiting[-1].index
+        index = next(self._indices)
+        self._rows[index] = _Running(index, row, self._model, owner)
+        self._scheduler.add(self._rows[index])
+        return index
+
+    def prefilled(self, index: int) -> int:
+        """How many tokens of an unfinished row's prompt have been read."""
+        return self._rows[index].prefilled
 
     def cancel(self, index: int) -> None:
-        if index in self._running:
-            self._runner.release(self._running.pop(index).context)
-        else:
-            self._waiting = deque(row for row in self._waiting if row.index != index)
+        if row := self._rows.pop(index, None):
+            self._scheduler.remove(row)
 
     def step(self) -> list[Step]:
-        """Advances every row that fits by one token. If it raises, all rows are dropped."""
+        """Runs one forward pass, and returns the tokens that it chose. If it raises, all rows are dropped."""
         try:
             return self._step() if len(self) else []
         except BaseException:
-            self._waiting.clear()
-            self._running.clear()
-            self._runner = self._model.engine.runner(decoding=True)  # its cache may be half written
+            self._rows.clear()
+            self._scheduler = Scheduler(self._model.engine)  # the KV cache may be half written
             raise
 
     @torch.inference_mode()
     def _step(self) -> list[Step]:
-        self._queue_rows()
-        rows = list(self._running.values())
-        logits = self._runner.run()
-        choosing = [row for row in rows if row.last_step is None]
-        choices = iter(() if logits is None else _choose(logits[:, : self._model.token_count], choosing))
-        steps = [step for row in rows if (step := row.advance(row.last_step or next(choices)))]
+        rows = self._scheduler.queue_pass()
+        logits = self._scheduler.runner.run()
+        assert logits is not None
+        for row in rows:
+            row.take_readings()
+        prefilled = [(place, row) for place, row in enumerate(rows) if not row.context.unfed]
+        choosing = {place: row for place, row in prefilled if row.last_step is None}
+        if 0 < len(choosing) < len(rows):
+            logits = logits.index_select(0, upload(np.array(list(choosing)), logits.device))
+        choices = iter(
+            _choose(logits[:, : self._model.token_count], [*choosing.values()]) if choosing else ()
+        )
+        steps = [step for _, row in prefilled if (step := row.advance(row.last_step or next(choices)))]
         for step in steps:
             if step.finish:
                 self.cancel(step.index)
         return steps
 
-    def _queue_rows(self) -> None:
-        runner, limits = self._runner, self._model.engine.limits
-        while len(self._running) > 1 and runner.cached_tokens + len(self._running) > limits.cached_tokens:
-            _, newest = self._running.popitem()  # it gives up its memory now, and catches up later
-            runner.release(newest.context)
-            self._waiting.appendleft(newest)
-        for row in self._running.values():
-            runner.queue(row.feed())
-        while (
-            self._waiting and len(self._running) < limits.rows and runner.queued_tokens < limits.pass_tokens
-        ):
-            needed = len(self._waiting[0].context.ids) + _HEADROOM * len(self._running)
-            if self._running and runner.cached_tokens + needed > limits.cached_tokens:
-                break
-            row = self._waiting.popleft()
-            self._running[row.index] = row
-            runner.queue(row.feed())
-
 
 class _Running:
-    def __init__(self, index: int, row: Row, model: "Model") -> None:
+    def __init__(self, index: int, row: Row, model: "Model", owner: Hashable) -> None:
         self.index = index
         self.row = row
-        self.context = Context(row.ids, len(row.ids), row.intervention)
+        self.context = Context(row.ids, len(row.ids), row.intervention, owner)
+        self.prefilled = 0
         self.sampler = Sampler(row)
         self.last_step: Step | None = None
         """Held back for one more pass, so that a capture includes the last token."""
@@ -109,20 +104,25 @@ class _Running:
         self._lens: Reading | None = None
         self._capture: Reading | None = None
 
-    def feed(self) -> Feed:
+    def feed(self, chunk: int | None) -> Feed:
         spec = self.row.capture
         self._lens = Reading(len(self.context.ids) - 1, self._all_levels) if self.row.residuals else None
         self._capture = None
-        if spec and (spec.source == "generation" or not self._captured):
+        if spec and (spec.source == "generation" or self._captured_tokens < len(self.row.ids)):
             levels = [layer + 1 for layer in spec.layers]
             self._capture = Reading(self._captured_tokens, levels, spec.stage == "before_steering")
-        return Feed(self.context, self.last_step is None, [*filter(None, (self._lens, self._capture))])
+        # Logits even where no token is chosen, so that every layer runs and fills the KV cache.
+        return Feed(self.context, True, [*filter(None, (self._lens, self._capture))], chunk)
 
-    def advance(self, step: Step) -> Step | None:
-        """Completes a step that has only its token. Returns it, unless it must wait for another pass."""
+    def take_readings(self) -> None:
+        """Follows every pass that fed this row."""
+        self.prefilled = max(self.prefilled, min(self.context.fed, len(self.row.ids)))
         if self._capture:
             self._captured.append(self._capture.values)
             self._captured_tokens += len(self._capture.values)
+
+    def advance(self, step: Step) -> Step | None:
+        """Completes a step that has only its token. Returns it, unless it must wait for another pass."""
         if self.last_step is None:
             self._accept(step)
         if not (step.finish and self.row.capture):

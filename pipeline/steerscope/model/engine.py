@@ -31,6 +31,10 @@ class Limits:
     cached_tokens: int
     """Keys and values held for all rows together. One row alone may exceed it."""
     graphs: bool = False
+    chunk_tokens: int = 256
+    """Of one owner's prompt, prefilled in one pass."""
+    overhead_tokens: int = 16
+    """A pass's fixed cost, as the number of tokens that take as long."""
 
 
 class Engine:
@@ -78,17 +82,32 @@ class Engine:
     @cached_property
     def packs(self) -> bool:
         """Whether rows can share a pass: the architecture must allow it, and give the same answer."""
-        rope = repr(getattr(self.config, "rope_parameters", None))
         suitable = (
             self.network.is_backend_compatible()
-            and set(getattr(self.config, "layer_types", None) or ()) <= _PACKABLE_LAYERS
-            and not ("'dynamic'" in rope or "'longrope'" in rope)  # these depend on the longest row
+            and self._has_plain_attention
             and len({parameter.device for parameter in self.network.parameters()}) == 1
         )
         try:
             return suitable and self._packed_agrees()
         except UnpackableError:
             return False
+
+    @cached_property
+    def prefills_in_chunks(self) -> bool:
+        """Not with a recurrent state, which transformers can only advance by one token at a time."""
+        return self.packs or (self._has_plain_attention and self._returns_kv_cache())
+
+    def _returns_kv_cache(self) -> bool:
+        runner, context = SerialRunner(self.network), Context([5, 6], 2, None)
+        runner.queue(Feed(context, True))
+        runner.run()
+        return bool(context.caches)
+
+    @property
+    def _has_plain_attention(self) -> bool:
+        rope = repr(getattr(self.config, "rope_parameters", None))
+        follows_length = "'dynamic'" in rope or "'longrope'" in rope  # these depend on the longest row
+        return set(getattr(self.config, "layer_types", None) or ()) <= _PACKABLE_LAYERS and not follows_length
 
     def _packed_agrees(self) -> bool:
         def last_level(runner: Runner, sequences: list[list[int]]) -> Floats:
@@ -113,9 +132,8 @@ class Engine:
         if device.type == "cuda":  # a quarter, because the pool doubles as it grows
             idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
             free = torch.cuda.mem_get_info(device)[0] + idle
-            return Limits(
-                512, 4096, free // 4 // token_bytes, os.environ.get("STEERSCOPE_CUDA_GRAPHS") != "0"
-            )
+            graphs = os.environ.get("STEERSCOPE_CUDA_GRAPHS") != "0"
+            return Limits(512, 4096, free // 4 // token_bytes, graphs, chunk_tokens=4096, overhead_tokens=512)
         return Limits(256, 1024, _HOST_CACHE_BYTES // token_bytes)
 
 

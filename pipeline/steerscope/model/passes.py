@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,10 +25,22 @@ from steerscope.steering.vectors import Floats
 class Context:
     """A sequence of tokens, and what a runner remembers of those that it has been fed."""
 
-    def __init__(self, ids: Iterable[int], prompt_length: int, intervention: Intervention | None) -> None:
+    def __init__(
+        self,
+        ids: Iterable[int],
+        prompt_length: int,
+        intervention: Intervention | None,
+        owner: Hashable = None,
+    ) -> None:
         self.ids = list(map(int, ids))
         self.schedule = Schedule(intervention, prompt_length)
+        self.owner = owner
+        """The prefix cache is not shared between owners, or its timing would reveal their text."""
         self.forget()
+
+    @property
+    def unfed(self) -> int:
+        return len(self.ids) - self.fed
 
     def forget(self) -> None:
         self.fed = 0
@@ -51,8 +63,10 @@ class Reading:
 class Feed:
     context: Context
     wants_logits: bool
-    """Of its last position."""
+    """Of the last position fed. A pass where no feed does may stop early, leaving the KV cache partial."""
     readings: Sequence[Reading] = ()
+    chunk: int | None = None
+    """The most tokens to compute. The rest of the context waits for a later feed."""
 
 
 class Runner(ABC):
@@ -115,19 +129,24 @@ class PackedRunner(Runner):
         for reading in feed.readings:
             first_wanted = min(first_wanted, reading.first)
         node = context.path[-1] if context.path else None
-        for position, token in enumerate(context.ids[context.fed :], context.fed):
-            edits = schedule.at(position)
-            known = tree.find(node, (token, edits.key))
+        computed = 0
+        for position in range(context.fed, len(context.ids)):
+            token, edits = context.ids[position], schedule.at(position)
+            key = (token, edits.key, context.owner)
+            known = tree.find(node, key)
             # An earlier pass left only keys and values, so a token whose output is wanted runs again.
             if known and (position < first_wanted or known in places):
                 node = tree.share(known)
             else:
-                node = tree.create(node, (token, edits.key))
+                node = tree.create(node, key)
                 places[node] = len(self._tokens)
                 self._tokens.append((token, position, edits))
             context.path.append(node)
             context.slots.append(node.slot)
-        context.fed = len(context.ids)
+            computed += node in places  # for this feed or another, so that equal prompts keep in step
+            if computed == feed.chunk:
+                break
+        context.fed = len(context.path)
         if count := len(self._tokens) - start:
             self._spans.append(Span(start, count, np.array(context.slots)))
         self._feeds.append(feed)
@@ -162,10 +181,17 @@ class SerialRunner(Runner):
 
     cached_tokens = 0
 
+    def __init__(self, network: Any) -> None:
+        super().__init__(network)
+        self._starts: dict[Context, int] = {}
+
     def queue(self, feed: Feed) -> None:
+        count = min(feed.context.unfed, feed.chunk or feed.context.unfed)
         self._feeds.append(feed)
-        self.queued_tokens += len(feed.context.ids) - feed.context.fed
-        self.cached_tokens += len(feed.context.ids) - feed.context.fed
+        self._starts[feed.context] = feed.context.fed
+        feed.context.fed += count
+        self.queued_tokens += count
+        self.cached_tokens += count
 
     def run(self) -> Tensor | None:
         feeds, self._feeds, self.queued_tokens = self._feeds, [], 0
@@ -174,16 +200,16 @@ class SerialRunner(Runner):
 
     def _run_one(self, feed: Feed) -> Tensor | None:
         context = feed.context
-        start, end = context.fed if context.caches else 0, len(context.ids)
+        cached = self._starts.pop(context)
+        start, end = cached if context.caches else 0, context.fed
         steering = Steering.of(
             [context.schedule.at(position) for position in range(start, end)], self._device
         )
         readings = [(reading, range(reading.first - start, end - start)) for reading in feed.readings]
         recorder = Recorder(steering, [end - start - 1] if feed.wants_logits else [], readings, self._device)
-        output = self._forward(recorder, context.ids[start:], use_cache=True, **context.caches)
+        output = self._forward(recorder, context.ids[start:end], use_cache=True, **context.caches)
         # A cache goes back in under the name that it came out with, which differs between architectures.
         context.caches = {name: value for name, value in (output or {}).items() if isinstance(value, Cache)}
-        context.fed = end
         return recorder.deliver(output)
 
     def release(self, context: Context) -> None:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
         SparseAutoencoder,
         read_direction,
         read_pairs,
+        read_prompts,
+        write_pairs,
     )
     from steerscope.steering.tuned_lens import TunedLens
 else:
@@ -36,6 +38,8 @@ else:
                 "SparseAutoencoder",
                 "read_direction",
                 "read_pairs",
+                "read_prompts",
+                "write_pairs",
             ],
             "steering.tuned_lens": ["TunedLens"],
         },
@@ -59,7 +63,9 @@ __all__ = [
     "load",
     "read_direction",
     "read_pairs",
+    "read_prompts",
     "tuned_lens_for",
+    "write_pairs",
 ]
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from transformers import OPTConfig, OPTForCausalLM
+from transformers import Gemma2Config, Gemma2ForCausalLM, OPTConfig, OPTForCausalLM
 
 from steerscope.errors import SteerscopeError
 from steerscope.model import load
 from steerscope.quantise import QUICK, fit_tuned_lens, gather_corpus, lens_agreement, quantise, tuned_lens_for
-from steerscope.quantise.lens import MAX_BYTES, lens_rank
+from steerscope.quantise.lens import MAX_BYTES, _final_gains, lens_rank
 from steerscope.steering.tuned_lens import TunedLens
 from tests.support.tiny import make_tiny
 
@@ -105,6 +105,17 @@ def test_it_is_fitted_where_the_head_is_narrower_than_the_residual(original, cor
     network = OPTForCausalLM(OPTConfig(vocab_size=1400, num_hidden_layers=2, **sizes)).eval()
     model = load(network, original.tokenizer)
     assert np.isfinite(model.lens("Hi", tuned=fit_tuned_lens(model, corpus)).probs).all()
+
+
+def test_errors_are_weighed_by_the_gain_that_the_final_norm_really_has(original, tiny_gpt2):
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "head_dim": 8, "num_hidden_layers": 2}
+    gemma = load(Gemma2ForCausalLM(Gemma2Config(vocab_size=1400, **sizes)).eval(), original.tokenizer)
+    for model, gains in [
+        (gemma, 1 + gemma.network.model.norm.weight),
+        (original, original.network.model.norm.weight),
+        (tiny_gpt2, tiny_gpt2.network.transformer.ln_f.weight),
+    ]:
+        np.testing.assert_allclose(_final_gains(model).detach(), gains.detach(), rtol=1e-4)
 
 
 def test_a_model_too_large_for_the_budget_still_gets_a_lens(original, corpus, monkeypatch):

@@ -4,6 +4,7 @@ A golden file is named for its format version, so a new version adds files and t
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,10 @@ OTHER_MODEL = ModelIdentity("example/other", None, "2" * 64, layers=6, hidden_si
 
 def direction():
     return Direction({2: [3, 0, -4, 0], 5: [0, 1, 0, 0]}, {2: 5.0}, MODEL, {"method": "example"})
+
+
+def two_sided_direction():
+    return replace(direction(), low_vectors={2: [0, 5, 0, 0]})
 
 
 def intervention():
@@ -38,14 +43,23 @@ def capture():
     return capture_of(np.arange(48, dtype=np.float32).reshape(12, 1, 4))
 
 
+def generation():
+    spec, residuals = CaptureSpec(layers=(2,), position="all", source="generation"), np.ones((3, 1, 4))
+    label = {7: "Hi", 8: " the", 9: "re"}.get
+    return Capture.from_residuals(
+        residuals, 1, spec, MODEL, "Hi", " there", token_ids=[7, 8, 9], label=label, cut_off=True
+    )
+
+
 def probe():
     return Probe.fit(capture(), [number >= 6 for number in range(12)])
 
 
 if __name__ == "__main__":
     files = {f"v{json.loads(text := intervention().to_json())['version']}.intervention.json": text.encode()}
-    for data in (make().to_bytes() for make in (direction, capture, probe)):
-        files["v{version}.{format}".format_map(read_fields(data))] = data
+    for make in (direction, two_sided_direction, capture, generation, probe):
+        data, variant = make().to_bytes(), "-tokens" if make is generation else ""
+        files["v{version}{variant}.{format}".format(**read_fields(data), variant=variant)] = data
     for name, data in files.items():
         if not (GOLDEN / name).exists():
             (GOLDEN / name).write_bytes(data)

@@ -17,6 +17,19 @@ def test_a_version_1_capture_opens():
     capture = Capture.load(GOLDEN / "v1.capture")
     assert np.array_equal(capture[2], np.arange(48).reshape(12, 4))
     assert (capture.prompts[3], capture.spec.source) == ("prompt 3", "prompt")
+    assert (capture.tokens, capture.examples[3].cut_off) == ([None] * 12, None)
+
+
+def test_a_version_1_capture_with_tokens_opens():
+    capture = Capture.load(GOLDEN / "v1-tokens.capture")
+    assert (capture.token_ids.tolist(), capture.tokens) == ([7, 8, 9], ["Hi", " the", "re"])
+    assert capture.examples[0].cut_off
+
+
+def test_a_version_2_direction_opens_with_its_low_side():
+    direction = Direction.load(GOLDEN / "v2.direction")
+    assert direction.side(1) == examples.direction()
+    assert direction.side(-1).vectors[2].tolist() == [0, 5, 0, 0]
 
 
 def test_a_version_1_probe_opens_and_scores():

@@ -6,7 +6,8 @@ What is exported here needs no torch, so that a build can look up a finished cal
 
 from steerscope.evaluation.results import Calibration, Estimate, Point, Side
 from steerscope.evaluation.store import calibration_key, find_calibration, save_calibration
-from steerscope.evaluation.subject import Subject, read_prompts
+from steerscope.evaluation.subject import Subject
+from steerscope.steering import read_prompts
 
 __all__ = [
     "Calibration",

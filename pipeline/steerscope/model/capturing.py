@@ -2,11 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from steerscope import progress
 from steerscope.errors import SteerscopeError
+from steerscope.model.features import starts_with_bos
 from steerscope.model.rows import Reply, Row, Step, check_settings
 from steerscope.model.text import Prompt
 from steerscope.steering import Capture, CaptureSpec, Intervention
@@ -29,10 +30,11 @@ class _Text(NamedTuple):
 def capture(
     model: "Model",
     prompts: Sequence[Prompt],
+    ids: list[list[int]],
     spec: CaptureSpec,
     interventions: Sequence[Intervention | None],
     replies: Sequence[str] | None,
-    encode: Callable[[Prompt], list[int]],
+    raw: bool,
     settings: dict[str, Any],
 ) -> Capture:
     check_settings(settings)
@@ -43,7 +45,6 @@ def capture(
         raise SteerscopeError(f"There are {len(prompts)} prompts but {len(replies)} replies.")
     if settings and spec.source != "generation":
         raise SteerscopeError(f'{", ".join(settings)} would be ignored without source="generation".')
-    ids = [encode(prompt) for prompt in prompts]
     if spec.source == "generation":
         pairs = zip(ids, interventions, strict=True)
         found = _generated(model, [Row(*pair, capture=spec, **settings) for pair in pairs])
@@ -64,6 +65,7 @@ def capture(
             token_ids=token_ids,
             label=model.label,
             cut_off=cut_off,
+            bos=starts_with_bos(model, token_ids, raw),
         )
     return Capture.concatenate([captures[index] for index in range(len(prompts))])
 

@@ -11,6 +11,7 @@ from steerscope.errors import SteerscopeError
 from steerscope.model.config import blaming_config, read_config, read_json
 from steerscope.model.fingerprint import digest, fingerprint_files
 from steerscope.steering import ModelIdentity
+from steerscope.steering.files import check_not_lfs_pointers
 
 _SETTINGS = ["*config.json", "tokenizer*", "*tokens*.json", "vocab*", "merges.txt", "*.jinja", "*.model"]
 _PAPERS = ["README.md", "LICEN[CS]E*", "NOTICE*"]
@@ -52,6 +53,12 @@ class Checkpoint:
     def tokenizer_folder(self) -> Path:
         if self.base and not any(self.folder.glob("tokenizer*")):
             return self.base.tokenizer_folder
+        # transformers reads tokenizer.json in preference to the files that it was converted from.
+        converted = self.folder / "tokenizer.json"
+        sources = (file for pattern in _SETTINGS for file in self.folder.glob(pattern))
+        check_not_lfs_pointers(
+            *([converted] if converted.is_file() else sources), *self.folder.glob("*.jinja")
+        )
         return self.folder
 
     @cached_property
@@ -59,6 +66,7 @@ class Checkpoint:
         for name in _ADAPTER_WEIGHTS if self.base else _WEIGHTS:
             index = self.folder / f"{name}.index.json"
             self._fetch([name, index.name])
+            check_not_lfs_pointers(self.folder / name, index)
             if (self.folder / name).is_file():
                 return [self.folder / name]
             if index.is_file():
@@ -114,6 +122,7 @@ class Checkpoint:
     def _fetch_shards(self, names: list[str]) -> list[Path]:
         for name in names:
             self._fetch([name])
+            check_not_lfs_pointers(self.folder / name)
             if not (self.folder / name).is_file():
                 raise SteerscopeError(f"{self.name} lacks {name}, one of its {len(names)} shards.")
         return [self.folder / name for name in names]
@@ -126,6 +135,7 @@ def open_checkpoint(source: str | Path, revision: str | None = None) -> Checkpoi
 
 def _open(source: str | Path, revision: str | None, adapters_left: int) -> Checkpoint:
     name, revision, folder = _locate(source, revision)
+    check_not_lfs_pointers(*folder.glob("*config.json"))
     if (folder / "adapter_config.json").is_file():
         return Checkpoint(name, revision, folder, _open_base(name, folder, adapters_left))
     if not (folder / "config.json").is_file():

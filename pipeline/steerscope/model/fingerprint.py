@@ -1,9 +1,7 @@
 """A hash of a model's weights that is the same however they are sharded, named or widened."""
 
 import hashlib
-import json
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,7 +11,8 @@ from typing import TYPE_CHECKING
 from safetensors import SafetensorError, safe_open
 
 from steerscope.errors import SteerscopeError
-from steerscope.folders import cache_folder
+from steerscope.model.remembered import recall, remember
+from steerscope.source import code_digest
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,19 +30,21 @@ def fingerprint_tensors(tensors: Iterable[tuple[str, "Tensor"]]) -> str:
 
 
 def fingerprint_files(files: Sequence[Path]) -> str:
-    """Remembered on disk for as long as no file changes."""
-    stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_ctime_ns) for file in files]
-    note = cache_folder() / "fingerprints" / digest([json.dumps(stamps)])
-    if note.is_file():
-        return note.read_text()
+    """Remembered on disk for as long as neither the files nor this code change."""
+    key = digest([code_digest("model/fingerprint.py"), *map(_stamp, files)])
+    if known := recall("fingerprints", key):
+        return known.decode()
     with ThreadPoolExecutor(_HASHING_THREADS) as threads:
         fingerprint = digest(sorted(set().union(*threads.map(_hash_file, files))))
-    with suppress(OSError):  # a read-only home costs only time
-        note.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=note.parent, delete=False) as draft:
-            draft.write(fingerprint)
-        Path(draft.name).replace(note)
+    with suppress(SteerscopeError):  # a read-only home costs only time
+        remember("fingerprints", key, fingerprint.encode())
     return fingerprint
+
+
+def _stamp(file: Path) -> str:
+    # Both times: a copy can keep the mtime, and on Windows the ctime is when the file was created.
+    status = file.stat()
+    return repr((str(file.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 def _hash_file(file: Path) -> set[str]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from steerscope import progress
 from steerscope.errors import SteerscopeError
-from steerscope.model import capturing, fitting, readout, transferring
+from steerscope.model import capturing, features, fitting, readout, transferring
 from steerscope.model.arguments import check_type, check_whole, list_prompts, list_rows, one_for_each
 from steerscope.model.chat import TemplateOptions
 from steerscope.model.checkpoint import Checkpoint
@@ -211,9 +211,13 @@ class Model:
         intervention: Interventions = None,
         replies: str | Sequence[str] | None = None,
         raw: bool = False,
+        prepend_bos: bool | None = None,
         **settings: Any,
     ) -> Capture:
-        """Of the prompts alone, of transcripts with `replies`, or of new replies: `source="generation"`."""
+        """Of the prompts alone, of transcripts with `replies`, or of new replies: `source="generation"`.
+
+        `prepend_bos` starts text that goes through no chat template with a BOS token, or without one.
+        """
         listed, _ = list_prompts(prompts)
         layers = range(len(self.blocks)) if layers is None else layers
         spec = CaptureSpec.of(
@@ -227,17 +231,15 @@ class Model:
         for text in texts or ():
             check_type("A reply", text, str, "text")
         interventions, encode = one_for_each(intervention, len(listed)), self._encoder(raw, settings)
-        return capturing.capture(self, listed, spec, interventions, texts, encode, settings)
+        ids = [features.with_bos(self, encode(prompt), prepend_bos, raw) for prompt in listed]
+        return capturing.capture(self, listed, ids, spec, interventions, texts, raw, settings)
 
     def top_features(
         self, prompt: Prompt, dictionary: SparseAutoencoder | PathLike, count: int = 5, *, raw: bool = False
     ) -> list[tuple[str, list[tuple[int, float]]]]:
         """Each token of the prompt, with its strongest features and their activations."""
         sae = dictionary if isinstance(dictionary, SparseAutoencoder) else SparseAutoencoder.load(dictionary)
-        sae.check(self.identity)
-        ids = self.encode(prompt, raw)
-        [residuals] = self.residuals([ids], levels=[sae.layer + 1])
-        return list(zip(map(self.label, ids), sae.top_features(residuals[:, 0], count), strict=True))
+        return features.top_features(self, self.encode(prompt, raw), sae, count, raw)
 
     def score(
         self,
@@ -246,7 +248,7 @@ class Model:
         intervention: Interventions = None,
     ) -> list[Floats]:
         """The log-probability of each token of each reply, given its prompt."""
-        return readout.score(self, prompts, replies, one_for_each(intervention, len(prompts)))
+        return readout.score(self, prompts, replies, intervention)
 
     def residuals(
         self,

@@ -1,7 +1,7 @@
 """From residuals to the lens's top tokens, and to the log-probabilities of given replies, in slices."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -10,12 +10,11 @@ from torch import Tensor
 
 from steerscope.errors import SteerscopeError
 from steerscope.model.rows import overflowed
-from steerscope.steering import Intervention
 from steerscope.steering.tuned_lens import TunedLens
 from steerscope.steering.vectors import Floats
 
 if TYPE_CHECKING:
-    from steerscope.model.model import Model
+    from steerscope.model.model import Interventions, Model
 
 _MOST_LOGITS = 1 << 25
 
@@ -43,8 +42,10 @@ def score(
     model: "Model",
     prompts: Sequence[Sequence[int]],
     replies: Sequence[Sequence[int]],
-    interventions: Sequence[Intervention | None],
+    intervention: "Interventions",
 ) -> list[Floats]:
+    _check_id_lists("prompts", prompts, "[model.encode(prompt)]")
+    _check_id_lists("replies", replies, "[model.tokenizer.encode(reply, add_special_tokens=False)]")
     if len(prompts) != len(replies):
         raise SteerscopeError(f"There are {len(prompts)} prompts but {len(replies)} replies.")
     if not all(map(len, prompts)):
@@ -58,7 +59,7 @@ def score(
         model.replay(
             texts,
             [len(model.blocks)],
-            interventions,
+            intervention,
             lengths,
             [n - 1 for n in lengths],
             description="Scoring",
@@ -72,6 +73,13 @@ def score(
     return np.split(
         torch.cat(logprobs)[:, 0].cpu().numpy(), np.cumsum([len(reply) for reply in replies])[:-1]
     )
+
+
+def _check_id_lists(name: str, lists: Any, example: str) -> None:
+    for ids in lists if isinstance(lists, Collection) and not isinstance(lists, str) else [lists]:
+        if isinstance(ids, str) or not isinstance(ids, Collection):
+            found = "text" if isinstance(ids, str) else f"{lists!r:.60}"
+            raise SteerscopeError(f"score takes {name} as lists of token ids, not {found}. Pass {example}.")
 
 
 def _slices(model: "Model", residuals: Floats) -> Iterator[tuple[slice, Tensor]]:

@@ -4,9 +4,8 @@ Each level's translator is a ridge regression onto the last residual, cut down t
 the logits most. That takes one pass over the text, where training on the KL divergence would take hundreds.
 """
 
-import hashlib
+import platform
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,12 +16,15 @@ from torch import Tensor
 from steerscope import progress
 from steerscope.errors import SteerscopeError
 from steerscope.folders import cache_folder
+from steerscope.model.fingerprint import digest, fingerprint_tensors
+from steerscope.model.remembered import recall, remember
 from steerscope.quantise.checks import check_enough
 from steerscope.quantise.corpus import Corpus, Sample, gather_corpus
 from steerscope.quantise.figures import LensAgreement
 from steerscope.quantise.gptq import damped, solver_device
 from steerscope.quantise.passes import rough_products
 from steerscope.quantise.settings import QuantisationSettings
+from steerscope.source import code_digest
 from steerscope.steering.tuned_lens import TunedLens
 
 if TYPE_CHECKING:
@@ -31,29 +33,26 @@ if TYPE_CHECKING:
 MAX_BYTES = 20_000_000
 MAX_RANK = 128
 RIDGE = 0.05
-BOLDNESS = 1.5
+STRETCH = 1.5
 """Least squares hedges towards the mean residual, which reads as "the", so its guesses are stretched."""
 SAMPLES_AT_ONCE = 12
 TEMPERATURE_TOKENS = 128
 FINAL_NORMS = ("norm", "ln_f", "norm_f", "final_layer_norm", "final_layernorm")
 
+_CACHE = "tuned-lenses"
+
 
 def tuned_lens_for(model: "Model") -> TunedLens:
     """The lens for the model's weights as they are now. It is fitted once, and then read from the cache."""
-    settings = QuantisationSettings()
-    key = hashlib.sha256(f"{model.identity.fingerprint} {settings.digest}".encode())
-    if model.checkpoint:
-        key.update(model.checkpoint.settings_digest.encode())
-    for parameter in model.network.parameters():  # The fingerprint does not see changes made in memory.
-        rows = parameter.detach().sum(-1) if parameter.ndim > 1 else parameter.detach()
-        key.update(rows.float().cpu().numpy().tobytes())
-    path = cache_folder() / "tuned-lenses" / f"{key.hexdigest()[:32]}.safetensors"
-    with suppress(SteerscopeError):  # It is missing or damaged.
-        return TunedLens.load(path)
-    progress.say(f"Fitting a tuned lens for {model.identity.name}. It will be kept as {path}")
-    lens = fit_tuned_lens(model, gather_corpus(model, settings))
+    key = _cache_key(model)
+    if kept := recall(_CACHE, key):
+        return TunedLens.from_bytes(kept)
+    progress.say(
+        f"Fitting a tuned lens for {model.identity.name}. It will be kept in {cache_folder() / _CACHE}"
+    )
+    lens = fit_tuned_lens(model, gather_corpus(model, QuantisationSettings()))
     try:
-        lens.save(path)
+        remember(_CACHE, key, lens.to_bytes())
     except SteerscopeError as error:
         progress.say(f"{error} The lens will be fitted again next time.")
     return lens
@@ -91,6 +90,18 @@ def lens_rank(levels: int, hidden_size: int) -> int:
     affordable = (MAX_BYTES // (2 * levels) - hidden_size - 1) // (2 * hidden_size)
     # Only a model far too large for a site can afford less than 8.
     return max(min(MAX_RANK, hidden_size // 4, affordable) // 8 * 8, 8)
+
+
+def _cache_key(model: "Model") -> str:
+    inputs = [
+        code_digest("model", "quantise", "quantise/prompts.txt", "steering/tuned_lens.py"),
+        platform.python_version(),  # The passages come from its documentation.
+        model.identity.fingerprint,
+        fingerprint_tensors(model.network.state_dict().items()),  # with any changes made in memory
+        model.checkpoint.settings_digest if model.checkpoint else model.network.config.to_json_string(),
+        repr(model.tokenizer.chat_template),
+    ]
+    return digest(inputs)[:32]
 
 
 def _fit_translators(model: "Model", samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -133,7 +144,7 @@ def _translator(
     # Both factors get like sizes, to suit float16.
     balance = (up.norm(dim=1) / down.norm(dim=0).clamp(min=1e-12)).sqrt()
     down, up = down * balance, up / balance[:, None]
-    return down, up, last_mean / (share * BOLDNESS) - mean - mean @ down @ up
+    return down, up, last_mean / (share * STRETCH) - mean - mean @ down @ up
 
 
 def _logit_metric(model: "Model", samples: Sequence[Sample]) -> Tensor:
@@ -149,8 +160,14 @@ def _logit_metric(model: "Model", samples: Sequence[Sample]) -> Tensor:
 def _final_gains(model: "Model") -> Tensor | float:
     """Some architectures have none. They only weigh the errors, so the lens is sound without them."""
     decoder = model.network.get_decoder()
-    weights = (getattr(getattr(decoder, name, None), "weight", None) for name in FINAL_NORMS)
-    return next((weight.float() for weight in weights if weight is not None), 1.0)
+    norms = (getattr(decoder, name, None) for name in FINAL_NORMS)
+    norm = next((norm for norm in norms if getattr(norm, "weight", None) is not None), None)
+    if norm is None:
+        return 1.0
+    # Measured, because Gemma's gain is 1 + weight. These signs have mean 0 and RMS 1, and a bias cancels.
+    signs = torch.ones_like(norm.weight)
+    signs[::2] = -1
+    return (norm.forward(signs).float() - norm.forward(-signs).float()) * signs / 2
 
 
 def _fit_temperatures(model: "Model", translated: np.ndarray, last: np.ndarray) -> np.ndarray:

@@ -100,6 +100,8 @@ class Example(BaseModel):
     reply: str | None = None
     cut_off: bool | None = None
     """Whether a generated reply ran into `max_tokens` or the context's end. None if that is not known."""
+    bos: bool | None = None
+    """Whether plain text began with a BOS token. None after a chat template, or if that is not known."""
     intervention: str | None = None
     norms: dict[int, float]
 
@@ -139,11 +141,12 @@ class Capture(Stored):
         token_ids: Sequence[int] | None = None,
         label: Callable[[int], str] | None = None,
         cut_off: bool | None = None,
+        bos: bool | None = None,
     ) -> Self:
         """The capture of one text, from its residuals at the spec's layers.
 
         `token_ids` are the prompt's and then the reply's, and `label` gives a token's text, as `Model.label`
-        does. `cut_off` says whether the generation ended at its length limit.
+        does. `cut_off` and `bos` are as in `Example`.
         """
         positions = spec.token_indices(prompt_length, len(residuals))
         rows = residuals[positions].astype(np.float32)
@@ -157,6 +160,7 @@ class Capture(Stored):
             prompt=prompt,
             reply=reply,
             cut_off=cut_off if spec.source == "generation" else None,
+            bos=bos,
             intervention=intervention.digest if intervention and intervention.edits else None,
             norms=dict(zip(spec.layers, norms.tolist(), strict=True)),
         )

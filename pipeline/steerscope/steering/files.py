@@ -19,6 +19,7 @@ FORMAT_VERSIONS = (1, 2)
 METADATA_KEY = "steerscope"
 MAX_INPUT_BYTES = 256 * 2**20
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt")
 
 PathLike = str | os.PathLike[str]
 Tensors = Mapping[str, np.ndarray]
@@ -55,6 +56,8 @@ def pack(kind: str, header: BaseModel, tensors: Tensors, version: int = 1) -> by
 
 def unpack(kind: str, header: type[Header], data: bytes) -> tuple[Header, Tensors]:
     fields = read_fields(data)
+    if data.startswith(LFS_POINTER):
+        raise SteerscopeError(f"Expected a {kind}, but this is a Git LFS pointer. Run `git lfs pull`.")
     if fields.get("format") != kind:
         found = f"a {fields['format']}" if "format" in fields else "not a Steerscope file"
         raise SteerscopeError(f"Expected a {kind}, but this is {found}.")

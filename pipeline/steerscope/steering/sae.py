@@ -1,7 +1,6 @@
 """Sparse autoencoders saved by SAELens or sparsify: a feature's direction, and a token's features."""
 
 import json
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steerscope.errors import SteerscopeError
+from steerscope.steering import sae_config
 from steerscope.steering.arrays import TensorFile
 from steerscope.steering.capture import Capture
 from steerscope.steering.direction import Direction
-from steerscope.steering.files import PathLike, reading
+from steerscope.steering.files import PICKLE_SUFFIXES, PathLike, check_not_lfs_pointers, reading
 from steerscope.steering.identity import ModelIdentity
 from steerscope.steering.vectors import Floats
 
 SAELENS_WEIGHTS = "sae_weights.safetensors"
 SPARSIFY_WEIGHTS = "sae.safetensors"
+DICTIONARY_FILES = ("cfg.json", SAELENS_WEIGHTS, SPARSIFY_WEIGHTS)
 ROWS_AT_ONCE = 256
 
 
@@ -34,17 +35,19 @@ class SparseAutoencoder:
     @classmethod
     def load(cls, folder: PathLike, layer: int | None = None) -> Self:
         """`layer` is needed only where the folder does not say."""
-        with reading(folder) as path:
+        with reading(folder) as given:
+            path = given.parent if given.name in DICTIONARY_FILES else given
+            weights = _find_weights(path)
+            check_not_lfs_pointers(path / "cfg.json", weights)
             try:
                 config = dict(json.loads((path / "cfg.json").read_text(encoding="utf-8-sig")))
-            except (ValueError, TypeError) as error:
+            except (ValueError, TypeError, RecursionError) as error:
                 raise SteerscopeError(f"cfg.json is not a JSON object: {error}.") from None
-            if (path / SAELENS_WEIGHTS).exists():
-                tensors, found = TensorFile(path / SAELENS_WEIGHTS), _saelens_layer(config)
-            elif (path / SPARSIFY_WEIGHTS).exists():
-                tensors, found = TensorFile(path / SPARSIFY_WEIGHTS), _sparsify_layer(path, config)
+            tensors = TensorFile(weights)
+            if weights.name == SAELENS_WEIGHTS:
+                found = sae_config.saelens_layer(config)
             else:
-                raise SteerscopeError(f"The folder has neither {SAELENS_WEIGHTS} nor {SPARSIFY_WEIGHTS}.")
+                found = sae_config.sparsify_layer(path, config)
             if len(tensors.shapes.get("W_dec", ())) != 2:
                 raise SteerscopeError("The weights have no matrix W_dec.")
             if found is not None and layer not in (None, found):
@@ -64,6 +67,11 @@ class SparseAutoencoder:
     def hidden_size(self) -> int:
         return self.tensors.shapes["W_dec"][1]
 
+    @property
+    def prepend_bos(self) -> bool | None:
+        """Whether its training texts began with a BOS token. None if the folder does not say."""
+        return sae_config.prepends_bos(self.config)
+
     def check(self, identity: ModelIdentity) -> None:
         identity.check_fits("dictionary", None, {self.layer: self.hidden_size})
 
@@ -77,15 +85,17 @@ class SparseAutoencoder:
         return Direction({self.layer: self.tensors.row("W_dec", feature)}, provenance=provenance)
 
     def encode(self, activations: ArrayLike) -> Floats:
-        """[rows, hidden] -> [rows, features]"""
+        """[rows, hidden] -> [rows, features], for residuals as transformers gives them."""
         rows = np.asarray(activations, dtype=np.float32)
         if rows.ndim != 2 or rows.shape[1] != self.hidden_size:
             raise SteerscopeError(f"The dictionary reads rows of width {self.hidden_size}, not {rows.shape}.")
+        if sae_config.reads_centred_residuals(self.config):
+            rows = rows - rows.mean(axis=1, keepdims=True)
         return self.encoder(rows)
 
     def top_features(self, activations: Capture | ArrayLike, count: int = 5) -> list[list[tuple[int, float]]]:
         """For each row, up to `count` active features with their activations, strongest first."""
-        rows = activations[self.layer] if isinstance(activations, Capture) else np.asarray(activations)
+        rows = self._rows_of(activations) if isinstance(activations, Capture) else np.asarray(activations)
         if count < 1:
             raise SteerscopeError(f"count must be 1 or more, not {count}.")
         count = min(count, self.feature_count)
@@ -100,6 +110,28 @@ class SparseAutoencoder:
     def encoder(self) -> "Encoder":
         read = _sparsify_encoder if self.tensors.path.name == SPARSIFY_WEIGHTS else _saelens_encoder
         return read(self.config, self.tensors)
+
+    def _rows_of(self, capture: Capture) -> Floats:
+        if (wanted := self.prepend_bos) is not None and any(e.bos == (not wanted) for e in capture.examples):
+            raise SteerscopeError(
+                f"The dictionary was trained on texts {'with' if wanted else 'without'} a BOS token, unlike "
+                f"these. Capture them with prepend_bos={wanted}, or use model.top_features."
+            )
+        return capture[self.layer]
+
+
+def _find_weights(path: Path) -> Path:
+    for name in (SAELENS_WEIGHTS, SPARSIFY_WEIGHTS):
+        if (path / name).is_file():
+            return path / name
+    expected = f"cfg.json and either {SAELENS_WEIGHTS} (SAELens) or {SPARSIFY_WEIGHTS} (sparsify)"
+    for file in [path] if path.is_file() else sorted(path.iterdir()):
+        if file.is_file() and file.suffix.lower() in PICKLE_SUFFIXES:
+            raise SteerscopeError(
+                f"{file.name} is a pickle, which can run code and is never opened. If you trust it, load it "
+                f"yourself and save a folder with {expected}, as SAELens' save_model does."
+            )
+    raise SteerscopeError(f"A sparse autoencoder is a folder with {expected}.")
 
 
 @dataclass(frozen=True)
@@ -160,28 +192,3 @@ def _top_k(stated: Any, weights: Floats) -> int:
 
 def _cannot_encode(setting: str) -> SteerscopeError:
     return SteerscopeError(f"Features of a dictionary with {setting} can be steered with, but not listed.")
-
-
-def _saelens_layer(config: dict[str, Any]) -> int | None:
-    hook = (
-        (config.get("metadata") or {}).get("hook_name") or config.get("hook_name") or config.get("hook_point")
-    )
-    if hook is None:
-        return None
-    if not (match := re.fullmatch(r"blocks\.(\d+)\.hook_resid_(post|pre)|(?:model\.)?layers\.(\d+)", hook)):
-        raise SteerscopeError(
-            f"The hook {hook} is not the residual stream between blocks. "
-            "Use a dictionary for blocks.N.hook_resid_post or blocks.N.hook_resid_pre."
-        )
-    layer = int(match[1] or match[3]) - (match[2] == "pre")
-    if layer < 0:
-        raise SteerscopeError(f"The hook {hook} is the embedding, which comes before the first layer.")
-    return layer
-
-
-def _sparsify_layer(folder: Path, config: dict[str, Any]) -> int | None:
-    name = folder.resolve().name
-    match = re.fullmatch(r"(?:.*\.)?(?:layers|h)\.(\d+)(\..+)?", name)
-    if config.get("transcode") or name == "embed_tokens" or (match and match[2]):
-        raise SteerscopeError(f"The dictionary {name} is not of the residual stream between blocks.")
-    return int(match[1]) if match else None

@@ -12,10 +12,19 @@ from steerscope.errors import SteerscopeError
 from steerscope.steering.arrays import TensorFile, read_npy
 from steerscope.steering.control_vector import read_control_vector
 from steerscope.steering.direction import Direction
-from steerscope.steering.files import METADATA_KEY, PathLike, check_size, read_fields, reading
+from steerscope.steering.files import (
+    METADATA_KEY,
+    PICKLE_SUFFIXES,
+    PathLike,
+    check_size,
+    read_fields,
+    reading,
+)
 from steerscope.steering.identity import ModelIdentity
 from steerscope.steering.probe import Probe
-from steerscope.steering.sae import SAELENS_WEIGHTS, SPARSIFY_WEIGHTS, SparseAutoencoder
+from steerscope.steering.sae import DICTIONARY_FILES, SparseAutoencoder
+
+_GGUF, _NPY = b"GGUF", b"\x93NUMPY"
 
 
 def read_direction(
@@ -31,8 +40,8 @@ def read_direction(
     that checkpoint; one that names another is refused unless `transfer` is set.
     """
     path = Path(source).expanduser()
-    folder = path.parent if path.name in ("cfg.json", SAELENS_WEIGHTS, SPARSIFY_WEIGHTS) else path
-    dictionary = SparseAutoencoder.load(folder, layer) if folder.is_dir() else None
+    is_dictionary = feature is not None or path.is_dir() or path.name in DICTIONARY_FILES
+    dictionary = SparseAutoencoder.load(source, layer) if is_dictionary else None
     with reading(source):
         if dictionary and feature is None:
             raise SteerscopeError(
@@ -40,8 +49,6 @@ def read_direction(
             )
         if dictionary and feature is not None:
             direction = dictionary.direction(feature)
-        elif feature is not None:
-            raise SteerscopeError("A feature can be chosen only from a sparse autoencoder's folder.")
         else:
             direction = _read_file(path, identity, layer)
         if layer is not None:
@@ -57,14 +64,20 @@ def read_direction(
 
 def _read_file(path: Path, identity: ModelIdentity | None, layer: int | None) -> Direction:
     """The first bytes tell the formats apart, whatever the file is called."""
-    check_size(path)
     with path.open("rb") as file:
         start = file.read(9)
-    if start.startswith(b"GGUF"):
+    is_safetensors = start[4:] == b"\0\0\0\0{"
+    if path.suffix.lower() in PICKLE_SUFFIXES and not (is_safetensors or start.startswith((_GGUF, _NPY))):
+        raise SteerscopeError(
+            "This is a pickle, which can run code and is never opened. Save a vector with numpy.save, or a "
+            "sparse autoencoder as an SAELens folder."
+        )
+    check_size(path)
+    if start.startswith(_GGUF):
         return read_control_vector(path)
-    if start.startswith(b"\x93NUMPY"):
+    if start.startswith(_NPY):
         vectors = _place(read_npy(path), identity, layer)
-    elif start[4:] == b"\0\0\0\0{":
+    elif is_safetensors:
         tensors = TensorFile(path)
         if METADATA_KEY in tensors.metadata:
             data = path.read_bytes()
@@ -74,10 +87,7 @@ def _read_file(path: Path, identity: ModelIdentity | None, layer: int | None) ->
     elif path.suffix.lower() == ".json":
         vectors = _read_json(path, identity, layer)
     else:
-        raise SteerscopeError(
-            "This is not a direction, probe, GGUF, .npy, .safetensors or .json file. Pickles (.pt, .pkl) can "
-            "run code and are never opened: save the vector with numpy.save."
-        )
+        raise SteerscopeError("This is not a direction, probe, GGUF, .npy, .safetensors or .json file.")
     return Direction(vectors, provenance={"method": "array", "source": path.name})
 
 

@@ -5,7 +5,9 @@ import pytest
 from playwright.sync_api import Error
 
 from steerscope.model import Row
+from steerscope.model.loop_guard import REPEAT_LIMITS, LoopGuard
 from steerscope.reference import softmax
+from steerscope.steering import Direction
 from tests.support.browser import new_visitor
 from tests.support.parity import (
     assert_lenses_match,
@@ -77,6 +79,56 @@ def test_the_reply_and_its_penalty_are_pythons(model, tiny_site):
     assert replies[0] != replies[1], "the penalty had nothing to act on"
 
 
+def add_pull_towards(model, reference, token):
+    vector = reference.arrays["model.embed_tokens.weight"][token] / reference.arrays["model.norm.weight"]
+    model.call("addSlider", {"name": "pull", "direction": {"vectors": {"2": vector.tolist()}}})
+    return Direction({2: vector})
+
+
+@pytest.mark.parametrize("penalty", [None, 1.01])
+def test_the_loop_guard_is_pythons_in_every_row_and_marks_what_it_chose(model, reference, tiny_site, penalty):
+    pull, strengths = add_pull_towards(model, reference, 77), (0, 100)
+    length = 3 * int(REPEAT_LIMITS[0])
+    options = {"repetitionPenalty": penalty, "loopGuard": True} if penalty else {}
+    rows = rows_of(model, [{"pull": s} for s in strengths], maxTokens=length, **options)
+    settings = {"max_tokens": length, "repetition_penalty": penalty, "loop_guard": True}
+    expected = shipped_model(tiny_site).model.complete(
+        [Row(PROMPT, pull.steer(s), **settings) for s in strengths]
+    )
+    assert [ids_of(row) for row in rows] == [reply.ids for reply in expected]
+    assert sum(token["guarded"] for token in rows[1]) >= 2
+    if not penalty:
+        for token in (*rows[0], *rows[1]):
+            assert token["guarded"] == (token["id"] != token["lens"]["ids"][-10])
+
+
+def test_the_loop_guard_can_be_turned_off_and_holds_under_sampling(model, reference):
+    add_pull_towards(model, reference, 77)
+    length = int(REPEAT_LIMITS[0]) + 2
+
+    def reply(**options):
+        return rows_of(model, [{}, {"pull": 100}], maxTokens=length, lens=False, **options)[1]
+
+    assert ids_of(reply(loopGuard=False)) == ids_of(reply(repetitionPenalty=1)) == [77] * length
+    *before, last = reply(temperature=0.5, seed=3)
+    assert ids_of(before) == [77] * (length - 1) and last["id"] != 77 and last["guarded"]
+
+
+@on_cpu
+@pytest.mark.parametrize("period", [2, 5, 17, len(REPEAT_LIMITS)])
+def test_a_loop_of_any_period_is_banned_where_python_bans_it(model, reference, period):
+    add_pull_towards(model, reference, 77)
+    limit = int(REPEAT_LIMITS[period - 1])
+    loop = [77 + (at - limit) % period for at in range(period + limit)]
+    guard, outcomes = LoopGuard(), []
+    for forced in (loop[1:], loop):
+        [row] = rows_of(model, [{"pull": 100}], forceTokens=forced, maxTokens=len(forced) + 1, lens=False)
+        outcomes.append((row[-1]["id"] == 77, row[-1]["guarded"]))
+    for token in loop:
+        guard.record(token)
+    assert guard.banned == {77} and outcomes == [(True, False), (False, True)]
+
+
 def test_rows_share_their_draws_and_a_seed_repeats_them(model):
     first, second = rows_of(model, [{}, {}], temperature=1.5, seed=7, lens=False)
     again, _ = rows_of(model, [{}, {}], temperature=1.5, seed=7, lens=False)
@@ -134,9 +186,8 @@ def test_a_prompt_at_the_limit_ends_by_length_and_one_over_is_refused(model):
 @on_cpu
 def test_a_finished_row_says_so_once_while_the_other_goes_on(model, reference, tiny_site):
     end = read_manifest(tiny_site).tokenizer.end_ids[0]
-    towards_end = reference.arrays["model.embed_tokens.weight"][end] / reference.arrays["model.norm.weight"]
-    model.call("addSlider", {"name": "end", "direction": {"vectors": {"2": towards_end.tolist()}}})
-    going, ended = rows_of(model, [{}, {"end": 1000}], maxTokens=3)
+    add_pull_towards(model, reference, end)
+    going, ended = rows_of(model, [{}, {"pull": 1000}], maxTokens=3)
     assert [token["finish"] for token in going] == [None, None, "length"]
     assert [(token["id"], token["text"], token["finish"]) for token in ended] == [
         (end, "", "stop"),
@@ -165,6 +216,7 @@ def test_padding_never_appears_however_hard_the_steering(model, reference):
         ({"rows": [{"refusal": 1}], "layers": {"refusal": 3}}, 'layer of "refusal" is 3'),
         ({"maxTokens": 0}, "maxTokens is 0"),
         ({"max_tokens": 8}, 'name is "max_tokens"'),
+        ({"loopGuard": "off"}, 'loopGuard is "off"'),
         ({"temperature": -1}, "temperature is -1"),
         ({"forceTokens": [10**6]}, r"forceTokens\[0\] is 1000000"),
     ],

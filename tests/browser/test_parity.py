@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.parity import assert_parity, assert_run_matches, forced_run, open_model, reference_of
 from tests.support.sites import build_site
+from tests.support.yardstick import REPETITIVE_REQUESTS
 
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -17,14 +18,23 @@ def test_qwen2_on_webgpu_matches_the_reference(page, tiny_qwen2, tmp_path):
     assert_parity(page, build_site(tiny_qwen2, tmp_path / "dist", "slider = []"), "webgpu")
 
 
-def test_a_real_model_on_the_cpu_matches_the_reference_and_knows_paris(page, tmp_path):
+def test_a_real_model_on_the_cpu_matches_the_reference_and_gives_its_greedy_replies(page, tmp_path):
     site = build_site(REAL_MODEL, tmp_path / "dist", 'slider = []\nexamples = ["Hello"]')
     reference = reference_of(site)
     with open_model(page, site, backend="cpu") as model:
+
+        def ask(question, tokens):
+            messages = [{"role": "user", "content": question}]
+            steps = model.generate(messages=messages, maxTokens=tokens, lens=False)
+            return model.call("encode", {"messages": messages}), [step["rows"][0] for step in steps]
+
         assert_run_matches(forced_run(model, reference), reference)
-        question = [{"role": "user", "content": "What is the capital of France?"}]
-        steps = model.generate(messages=question, maxTokens=8, lens=False)
-    assert "Paris" in "".join(step["rows"][0]["text"] for step in steps)
+        assert "Paris" in "".join(token["text"] for token in ask("What is the capital of France?", 8)[1])
+        for request in REPETITIVE_REQUESTS:
+            prompt, reply = ask(request, 32)
+            ids = [token["id"] for token in reply]
+            last_level = reference.forward(prompt + ids[:-1])[len(prompt) - 1 :, -1]
+            assert ids == reference.logits(last_level).argmax(-1).tolist(), request
 
 
 def test_parity_fails_for_a_wrong_norm_or_a_wrong_layer(page, tiny_site):

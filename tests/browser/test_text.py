@@ -3,14 +3,18 @@
 import json
 import random
 import subprocess
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from steerscope.model.text import ReplyText, Vocabulary
+from steerscope.site.network import describe_tokenizer
 from tests.support.browser import new_visitor
+from tests.support.chat import ACCENTED_TOKENS, CASES, REASONING_MODEL, tokenizer_for
 from tests.support.hosts import serve
 from tests.support.tiny import CHAT_TEMPLATE, train_tokenizer
 
@@ -29,8 +33,6 @@ CONVERSATIONS = [[{"role": "user", "content": text}] for text in TEXTS] + [
         {"role": "user", "content": "Again?"},
     ]
 ]
-WITHOUT_SYSTEM = "{% for m in messages if m.role != 'system' %}{{ m.content }}{% endfor %}"
-REFUSES_SYSTEM = "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}"
 
 OPEN = """async ([settings, definition]) => {
   const { Text } = await import("./text.js");
@@ -62,6 +64,7 @@ def with_byte_fallback():
     definition["model"]["byte_fallback"] = True
     del definition["added_tokens"][1:]
     tokenizer = Tokenizer.from_str(json.dumps(definition))
+    tokenizer.add_tokens(["▁kuća"])
     tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
     tokenizer.decoder = decoders.Sequence(
         [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", left=1)]
@@ -75,20 +78,32 @@ def smollm2():
 
 
 @pytest.fixture(scope="module")
-def open_text(browser, tmp_path_factory):
+def host(tmp_path_factory):
     folder = tmp_path_factory.mktemp("text")
     bundle = ["src/engine/text/index.ts", "--bundle", "--format=esm", f"--outfile={folder}/text.js"]
     subprocess.run([WEB / "node_modules/.bin/esbuild", *bundle], cwd=WEB, check=True)
+    with serve(folder) as served:
+        yield served
 
-    def open_text(tokenizer):
-        page = visitor.new_page()
-        page.goto(host.blank_url)
-        settings = {"chatTemplate": tokenizer.chat_template, "specialTokens": tokenizer.special_tokens_map}
-        page.evaluate(OPEN, [settings, tokenizer.backend_tokenizer.to_str()])
-        return page
 
-    with serve(folder) as host, new_visitor(browser) as visitor:
-        yield open_text
+@pytest.fixture(scope="module")
+def visitor(browser):
+    with new_visitor(browser) as context:
+        yield context
+
+
+def open_text(visitor, host, tokenizer):
+    with TemporaryDirectory() as folder:
+        settings = describe_tokenizer(Vocabulary(tokenizer, len(tokenizer)), [], Path(folder))
+    page = visitor.new_page()
+    page.goto(host.blank_url)
+    page.evaluate(OPEN, [settings.model_dump(mode="json"), tokenizer.backend_tokenizer.to_str()])
+    return page
+
+
+@pytest.fixture(scope="module")
+def text_for(visitor, host):
+    return cache(lambda template: open_text(visitor, host, tokenizer_for(template)))
 
 
 @pytest.fixture(scope="module", params=[with_start_token, with_byte_fallback, smollm2])
@@ -97,8 +112,8 @@ def tokenizer(request):
 
 
 @pytest.fixture(scope="module")
-def text(open_text, tokenizer):
-    return open_text(tokenizer)
+def text(visitor, host, tokenizer):
+    return open_text(visitor, host, tokenizer)
 
 
 def test_messages_give_the_ids_of_apply_chat_template(text, tokenizer):
@@ -134,38 +149,55 @@ def test_labels_are_those_of_python_and_show_stray_bytes(text, tokenizer):
     assert "<0xF0>" in labels
 
 
-@pytest.mark.parametrize("template", [WITHOUT_SYSTEM, REFUSES_SYSTEM + WITHOUT_SYSTEM])
-def test_a_system_message_reaches_a_prompt_that_has_no_such_role(open_text, template):
+@pytest.mark.parametrize("case", CASES)
+def test_messages_become_the_text_of_the_shared_fixtures(text_for, case):
+    prompt = {"messages": case["messages"], "thinking": case["thinking"], "templateOptions": case["options"]}
+    found = text_for(case["template"]).evaluate(ENCODE, {name: v for name, v in prompt.items() if v})
+    if "error" in case:
+        assert found["code"] == "bad-input" and case["error"] in found["message"]
+    else:
+        assert found == tokenizer_for(case["template"])(case["text"], add_special_tokens=False).input_ids
+
+
+@pytest.mark.parametrize("now", ["2026-03-01T00:30:00Z", "2031-12-31T23:30:00Z"])
+@pytest.mark.parametrize(("locale", "zone"), [("de-DE", "Europe/Berlin"), ("ar-EG", "Pacific/Honolulu")])
+def test_a_dated_template_gives_pythons_ids_on_any_day_in_any_locale(browser, host, now, locale, zone):
+    tokenizer = tokenizer_for(REASONING_MODEL)
+    with new_visitor(browser, locale=locale, timezone_id=zone) as visitor:
+        visitor.clock.set_fixed_time(now)
+        page = open_text(visitor, host, tokenizer)
+        assert page.evaluate("[new Date().toISOString().slice(0, 19), navigator.language]") == [
+            now[:19],
+            locale,
+        ]
+        ids = page.evaluate(ENCODE, {"messages": CONVERSATIONS[0]})
+    assert ids == Vocabulary(tokenizer, len(tokenizer)).encode(CONVERSATIONS[0])
+
+
+def test_added_tokens_keep_their_spelling(text_for):
+    text = text_for("plain")
+    ids = text.evaluate("(sample) => text.tokenize(sample)", "".join(ACCENTED_TOKENS))
+    labels = text.evaluate("(ids) => ids.map((id) => text.labels()[id])", ids)
+    assert labels == text.evaluate(STREAM, ids) == ACCENTED_TOKENS
+
+
+def test_without_a_template_messages_are_refused(visitor, host):
     tokenizer = with_byte_fallback()
-    tokenizer.chat_template = template
-    ids = open_text(tokenizer).evaluate(ENCODE, {"messages": CONVERSATIONS[-1]})
-    assert tokenizer.decode(ids) == "Answer as a pirate.\n\nHelloArr.Again?"
-    assert ids == Vocabulary(tokenizer, len(tokenizer)).encode(CONVERSATIONS[-1])
+    tokenizer.chat_template = None
+    refusal = open_text(visitor, host, tokenizer).evaluate(ENCODE, {"messages": CONVERSATIONS[0]})
+    assert refusal["code"] == "bad-input" and "no chat template" in refusal["message"]
 
 
-@pytest.mark.parametrize(
-    ("template", "words"),
-    [
-        ("{{ messages[0].content }}", "would drop a user message"),
-        ("{{ raise_exception('Turns must alternate') }}", "Turns must alternate"),
-        (None, "no chat template"),
-    ],
-)
-def test_a_message_that_cannot_reach_the_prompt_is_an_error(open_text, template, words):
-    tokenizer = with_byte_fallback()
-    tokenizer.chat_template = template
-    refusal = open_text(tokenizer).evaluate(ENCODE, {"messages": CONVERSATIONS[-1]})
-    assert refusal["code"] == "bad-input"
-    assert words in refusal["message"]
-
-
-def test_bad_prompts_are_refused_with_their_cause(open_text):
-    text = open_text(with_byte_fallback())
+def test_bad_prompts_are_refused_with_their_cause(text_for):
+    text = text_for("plain")
     for prompt, words in [
         ({}, "exactly one"),
         ({"text": "a", "promptIds": [1]}, "exactly one"),
         ({"messages": []}, "at least one"),
         ({"messages": [{"role": "user"}]}, "messages[0]"),
+        ({"messages": CONVERSATIONS[0], "thinking": "yes"}, 'thinking is "yes"'),
+        ({"messages": CONVERSATIONS[0], "templateOptions": []}, "must map names to values"),
+        ({"text": "a", "thinking": True}, "need a chat template"),
         ({"text": 3}, "not number"),
         ({"promptIds": []}, "empty"),
         ({"promptIds": [1, 99999]}, "promptIds[1] is 99999"),

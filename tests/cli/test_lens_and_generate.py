@@ -7,6 +7,8 @@ import pytest
 import steerscope as ss
 from steerscope.cli import main
 from steerscope.steering import write_control_vector
+from tests.support.chat import tokenizer_for
+from tests.support.tiny import make_tiny
 from tests.support.yardstick import random_direction
 
 
@@ -80,3 +82,17 @@ def test_another_models_direction_needs_transfer(run, padded_model, tmp_path):
 def test_a_mistake_exits_with_a_message(run, arguments, message):
     code, out, error = run("generate", *arguments)
     assert (code, out) == (1, "") and message in error and "Traceback" not in error
+
+
+def test_thinking_reaches_the_template_only_when_asked_for(monkeypatch, capsys, tmp_path):
+    make_tiny(tmp_path, chat_template=tokenizer_for("other_switch").chat_template)
+
+    def output(command, *arguments):
+        monkeypatch.setattr(sys, "argv", ["steerscope", command, str(tmp_path), *arguments])
+        with pytest.raises(SystemExit, match="0"):
+            main()
+        return capsys.readouterr().out
+
+    for command in ("lens", "generate"):
+        assert output(command, "Hi") == output(command, "Hi Answer.", "--raw")
+        assert output(command, "Hi", "--thinking") == output(command, "Hi Think.", "--raw")

@@ -10,7 +10,8 @@ from transformers import RepetitionPenaltyLogitsProcessor
 import steerscope as ss
 from steerscope.model import Row
 from steerscope.model.engine import Limits
-from tests.support.yardstick import hooked_forward, hooked_greedy, random_direction
+from steerscope.model.loop_guard import REPEAT_LIMITS
+from tests.support.yardstick import REPETITIVE_REQUESTS, hooked_forward, hooked_greedy, random_direction
 
 LONG = "Explain, in as many words as you need, how a class statement binds names in its own namespace. " * 2
 
@@ -59,9 +60,30 @@ def test_greedy_with_a_penalty_matches_transformers(model):
     penalty = RepetitionPenaltyLogitsProcessor(1.15, prompt_ignore_length=len(ids))
     expected = model.network.generate(torch.tensor([ids]), max_new_tokens=60, logits_processor=[penalty])
     [penalised, plain] = model.complete(
-        [Row(ids, max_tokens=60), Row(ids, max_tokens=60, repetition_penalty=1)]
+        [Row(ids, max_tokens=60, repetition_penalty=1.15), Row(ids, max_tokens=60, repetition_penalty=1)]
     )
     assert penalised.ids == expected[0, len(ids) :].tolist() != plain.ids
+
+
+def test_unsteered_replies_that_count_list_spell_or_write_code_are_transformers_greedy_ones():
+    model = ss.load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
+    prompts = [model.encode(prompt) for prompt in REPETITIVE_REQUESTS]
+    for ids, reply in zip(prompts, model.complete([Row(ids) for ids in prompts]), strict=True):
+        expected = model.network.generate(torch.tensor([ids]), max_new_tokens=64, do_sample=False)
+        assert reply.ids == expected[0, len(ids) :].tolist(), reply.text
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_the_loop_guard_ends_a_loop_unless_it_is_turned_off(model, temperature):
+    def reply(**settings):
+        row = Row([5], None, limit + 2, temperature, seed=0, logit_bias={40: 250}, **settings)
+        return model.complete([row])[0].ids
+
+    limit = int(REPEAT_LIMITS[0])
+    assert reply(loop_guard=False) == reply(repetition_penalty=1) == [40] * (limit + 2)
+    *before, last = reply()
+    assert before == [40] * (limit + 1) and last != 40
+    assert reply(repetition_penalty=1, loop_guard=True) == reply()
 
 
 def test_a_seeded_row_is_the_same_alone_and_in_a_mixed_batch(model):
@@ -328,3 +350,25 @@ def test_a_bad_setting_is_named(model, settings, message):
 def test_what_is_not_a_prompt_is_refused(model, prompts):
     with pytest.raises(ss.SteerscopeError, match=r"prompt.*text"):
         model.generate(prompts)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.lens("Hi", position="x"), "position must be a whole number, not 'x'"),
+        (lambda model: model.lens("Hi", position=1.5), "position must be a whole number"),
+        (lambda model: model.lens("Hi", top="3"), "top must be a whole number"),
+        (lambda model: model.lens("Hi", tuned=True), "tuned must be a TunedLens"),
+        (lambda model: model.lens("Hi", thinking="no"), "thinking must be True or False"),
+        (lambda model: model.score(["Hi"], ["there"]), "must hold token ids"),
+        (lambda model: model.residuals(["Hi"]), "must hold token ids"),
+        (lambda model: model.complete(["Hi"]), "must be an ss.Row"),
+        (lambda model: model.complete([Row("Hi")]), "must hold token ids"),
+        (lambda model: model.label("Hi"), "id must be a whole number"),
+        (lambda model: model.capture("Hi", replies=[3]), "reply must be text"),
+        (lambda model: model.direction("sentiment", layer="1"), "layer must be a whole number"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(model, call, message):
+    with pytest.raises(ss.SteerscopeError, match=message):
+        call(model)

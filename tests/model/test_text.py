@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,11 +8,11 @@ from transformers import PreTrainedTokenizerFast
 
 import steerscope as ss
 from steerscope.model.text import ReplyText, Vocabulary
-from tests.support.tiny import CHAT_TEMPLATE, train_tokenizer
+from steerscope.steering.vectors import with_length
+from tests.support.chat import ACCENTED_TOKENS, CASES, tokenizer_for
+from tests.support.tiny import CHAT_TEMPLATE, make_tiny, train_tokenizer
 
 CONVERSATION = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
-IGNORES_SYSTEM = CHAT_TEMPLATE.replace("in messages", "in messages if message.role != 'system'")
-REFUSES_SYSTEM = "{% if messages[0].role == 'system' %}{{ raise_exception('No') }}{% endif %}" + CHAT_TEMPLATE
 
 
 @pytest.fixture(scope="module")
@@ -71,18 +73,72 @@ def test_there_is_one_start_token_when_template_and_tokenizer_both_add_it(with_t
     assert vocabulary.encode("Hi", raw=True) == [1, *vocabulary.tokenize("Hi")]
 
 
-@pytest.mark.parametrize("template", [IGNORES_SYSTEM, REFUSES_SYSTEM])
-def test_a_system_message_reaches_a_template_with_no_system_role(with_template, template):
-    vocabulary = with_template(template)
-    assert vocabulary.encode(CONVERSATION) == vocabulary.encode("Be brief.\n\nHi")
-    with pytest.raises(ss.SteerscopeError, match="no system role"):
-        vocabulary.encode(CONVERSATION[:1])
+@pytest.mark.parametrize("case", CASES)
+def test_messages_become_the_text_of_the_shared_fixtures(case):
+    vocabulary = Vocabulary(tokenizer_for(case["template"]), 10**6)
+    options = {"thinking": case["thinking"], "template_options": case["options"]}
+    given = {name: value for name, value in options.items() if value}
+    if "error" in case:
+        with pytest.raises(ss.SteerscopeError, match=case["error"]):
+            vocabulary.encode(case["messages"], **given)
+    else:
+        ids = vocabulary.encode(case["messages"], **given)
+        assert ids == vocabulary.tokenize(case["text"]), vocabulary.tokenizer.decode(ids)
 
 
-def test_a_message_that_the_template_would_drop_is_an_error(with_template):
-    vocabulary = with_template(CHAT_TEMPLATE.replace("in messages", "in messages if message.role != 'tool'"))
-    with pytest.raises(ss.SteerscopeError, match="drop message 3"):
-        vocabulary.encode([*CONVERSATION, {"role": "tool", "content": "42"}])
+def test_added_tokens_keep_their_spelling():
+    vocabulary = Vocabulary(tokenizer_for("plain"), 10**6)
+    ids = vocabulary.tokenize("".join(ACCENTED_TOKENS))
+    assert [vocabulary.label(token) for token in ids] == streamed(vocabulary, ids)[:-1] == ACCENTED_TOKENS
+
+
+@pytest.mark.parametrize("ending", ["<|im_end|>", "<not special>"])
+def test_a_reply_stops_at_the_templates_end_of_turn_though_no_config_names_it(tmp_path, ending):
+    template = CHAT_TEMPLATE.replace("<|im_end|>", ending)
+    make_tiny(tmp_path, chat_template=template, added_tokens=["<not special>"], eos_token_id=0)
+    settings = tmp_path / "tokenizer_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"eos_token": "<|endoftext|>"}))
+    model = ss.load(tmp_path, device="cpu")
+    [end] = model.vocabulary.tokenize(ending)
+    [reply] = model.complete([ss.Row(model.encode("Hi"), max_tokens=3, logit_bias={end: 100})])
+    assert (reply.ids, reply.text, reply.finish) == ([end], "", "stop")
+    assert model.end_ids == {0, end}
+
+
+@pytest.fixture(scope="module")
+def reasoning_model(tmp_path_factory):
+    template = tokenizer_for("thinks_by_default").chat_template
+    return ss.load(make_tiny(tmp_path_factory.mktemp("reasoning"), chat_template=template), device="cpu")
+
+
+def test_pairs_are_fitted_after_the_empty_think_block(reasoning_model):
+    pairs = [ss.Pair("Hi", "Yes, gladly!", "No."), ss.Pair("Hi", "Lovely.", "Dreadful.")]
+    tokenize = reasoning_model.vocabulary.tokenize
+    prompt = tokenize("[user]Hi<|im_end|>[assistant]<think></think>")
+
+    def mean(reply):
+        return reasoning_model.residuals([prompt + tokenize(reply)])[0][len(prompt) :, 2].mean(axis=0)
+
+    difference = sum(mean(pair.positive) - mean(pair.negative) for pair in pairs)
+    vector = reasoning_model.direction(pairs, layer=1).vectors[1]
+    assert with_length(vector, 1) == pytest.approx(with_length(difference, 1), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"thinking": True},
+        {"template_options": {"enable_thinking": True}},
+        {"chat_template_kwargs": {"enable_thinking": True}},
+    ],
+)
+def test_every_method_that_takes_a_prompt_can_ask_for_thinking(reasoning_model, asked):
+    model, text = reasoning_model, "[user]Hi<|im_end|>[assistant]"
+    assert model.lens("Hi", **asked).prompt_ids == model.encode(text, raw=True) != model.encode("Hi")
+    assert model.generate("Hi", max_tokens=8, **asked) == model.generate(text, max_tokens=8, raw=True)
+    assert (model.capture("Hi", 1, **asked)[1] == model.capture(text, 1, raw=True)[1]).all()
+    with pytest.raises(ss.SteerscopeError, match="need a chat template"):
+        model.generate(text, raw=True, **asked)
 
 
 def test_without_a_template_text_is_continued_and_messages_are_refused(with_template):

@@ -32,6 +32,14 @@ class Visitor:
         self.page.evaluate("fragment => { location.hash = ''; location.hash = fragment }", fragment)
         self.settle()
 
+    def wait_until_kept(self, words):
+        """Until the link that a reload would open has them."""
+        for _ in range(TIMEOUT_MS // 400):
+            if words in (kept := self.page.evaluate("history.state?.fragment ?? ''")):
+                return
+            self.page.wait_for_timeout(100)
+        raise AssertionError(f"{words!r} is not in {kept!r}")
+
     def plant(self, script):
         """Runs in the engine's worker before anything else."""
         self.host.fail("*worker.js", lambda reply: replace(reply, body=f"{{{script}}}".encode() + reply.body))

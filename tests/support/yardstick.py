@@ -7,6 +7,14 @@ import torch
 
 from steerscope.steering import Direction
 
+# Their right answers repeat tokens, so a repetition penalty spoils them.
+REPETITIVE_REQUESTS = [
+    "Count from 100 to 110.",
+    "List the days of the week.",
+    "Spell the word banana, letter by letter.",
+    "Write a Python function that adds two numbers.",
+]
+
 
 def random_direction(model, layer=1, seed=0, length=4.0):
     vector = np.random.default_rng(seed).standard_normal(model.identity.hidden_size)

@@ -111,7 +111,14 @@ export interface Tokenizer {
    * tokenizer.json, as Python's loaded tokenizer serialises it.
    */
   definition: Asset;
+  /**
+   * With the date pinned.
+   */
   chatTemplate: string | null;
+  /**
+   * The names that no template option may have.
+   */
+  reservedOptions: string[];
   /**
    * The names that a template may use, such as bos_token.
    */
@@ -129,6 +136,10 @@ export interface Runtime {
 }
 export interface Decoding {
   maxTokens: number;
+  /**
+   * The loop guard's `REPEAT_LIMITS`, one for each period from 1 on.
+   */
+  repeatLimits: number[];
 }
 export interface Lens {
   /**
@@ -212,6 +223,10 @@ export interface Recording {
    */
   texts: string[];
   finish: ("stop" | "length") | null;
+  /**
+   * The positions at which the loop guard banned the model's own choice.
+   */
+  guarded: number[];
   /**
    * In a reply, position i is the step that chose token i. In a prompt, it is what follows token i.
    */

@@ -38,7 +38,7 @@ def gpu_step(tensors: Tensors, precision: Precision, single_row: bool) -> onnx.M
     g.output("residuals", residuals, np.float32, ["rows", len(levels), hidden])
     logits = net.logits(g.cast(normed, np.float32))
     g.output("logits", logits, np.float32, ["rows", 1, tensors.padded_token_count])
-    _add_choice(net, g.reshape(logits, 0, -1), ids)
+    _add_choice(net, g.reshape(logits, 0, -1), ids, g.external("penalises", np.bool_, [1]))
     return g.model()
 
 
@@ -52,7 +52,9 @@ def cpu_step(tensors: Tensors, unpacked: bool) -> onnx.ModelProto:
     g.output(
         "residuals", residuals, np.float32, ["rows", "positions", len(levels), tensors.shape.hidden_size]
     )
-    _add_choice(net, net.logits(g.reshape(_last(g, normed), 0, -1)), _last(g, ids))
+    _add_choice(
+        net, net.logits(g.reshape(_last(g, normed), 0, -1)), _last(g, ids), g.constant([True], np.bool_)
+    )
     return g.model()
 
 
@@ -135,15 +137,15 @@ def _steer_last_position(net: Network, ids: str) -> Steer:
     return steer
 
 
-def _add_choice(net: Network, logits: str, previous: str) -> None:
-    g, tokens = net.graph, net.tensors.padded_token_count
-    penalty = g.input("penalty", np.float32, [1])
-    penalties = g.input("penalties", np.float32, ["rows", tokens])
-    chosen, penalties = net.choose(
-        logits, previous, penalty, penalties, g.input("noise", np.float32, [tokens])
-    )
-    g.output("chosen", chosen, np.int32, ["rows", 1])
-    g.output("next_penalties", penalties, np.float32, ["rows", tokens])
+def _add_choice(net: Network, logits: str, previous: str, penalises: str) -> None:
+    """`penalises` is a constant by the time a session is made, so a penalty that is off costs no dispatch."""
+    g = net.graph
+    shape: list[int | str] = ["rows", net.tensors.padded_token_count]
+    penalty, before = g.input("penalty", np.float32, [1]), g.input("penalties", np.float32, shape)
+    after = g.when(penalises, lambda: net.mark_repeat(before, previous, penalty), before, np.float32)
+    g.output("next_penalties", after, np.float32, shape)
+    scores = g.when(penalises, lambda: net.penalise(logits, "next_penalties"), logits, np.float32)
+    g.output("chosen", net.choose(scores, g.input("offsets", np.float32, shape)), np.int32, ["rows", 1])
 
 
 def _add_lens(net: Network, softmax: Distribution) -> None:

@@ -81,19 +81,26 @@ class Network(Layers):
         ids = g.cast(g.op("GatherElements", candidates, best, axis=-1), np.int32)
         return ids, g.op("Div", weights, softmax.total)
 
-    def choose(self, logits: str, previous: str, penalty: str, penalties: str, noise: str) -> tuple[str, str]:
-        """The next token [rows, 1], and `penalties` [rows, vocabulary] with the previous token marked.
+    def mark_repeat(self, penalties: str, previous: str, penalty: str) -> str:
+        """`penalties` [rows, vocabulary], with `penalty` at each row's previous token."""
+        g = self.graph
+        return g.op("Where", g.op("Equal", g.cast(self._every_id(), np.int32), previous), penalty, penalties)
 
-        Adding Gumbel noise, scaled by the temperature, turns the maximum into a draw.
+    def penalise(self, logits: str, penalties: str) -> str:
+        g = self.graph
+        return g.op("Min", g.op("Mul", logits, penalties), g.op("Div", logits, penalties))
+
+    def choose(self, logits: str, offsets: str) -> str:
+        """The next token [rows, 1].
+
+        `offsets` holds the loop guard's bans, and the Gumbel noise that turns the maximum into a draw.
         """
         g, every_id = self.graph, self._every_id()
-        penalties = g.op("Where", g.op("Equal", g.cast(every_id, np.int32), previous), penalty, penalties)
-        penalised = g.op("Min", g.op("Mul", logits, penalties), g.op("Div", logits, penalties))
-        scores = g.op("Add", penalised, noise)
+        scores = g.op("Add", logits, offsets)
         # ArgMax would walk the vocabulary on one GPU thread.
         is_best = g.op("Equal", scores, self._reduce("ReduceMax", scores, 0))
         best_ids = g.op("Where", is_best, every_id, g.constant(self.tensors.token_count - 1, np.float32))
-        return g.cast(self._reduce("ReduceMin", best_ids, 0), np.int32), penalties
+        return g.cast(self._reduce("ReduceMin", best_ids, 0), np.int32)
 
     def _attend(self, k: int, qkv: str, lengths: Lengths) -> str:
         g, shape = self.graph, self.tensors.shape

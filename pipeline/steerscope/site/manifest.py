@@ -18,6 +18,9 @@ class Tokenizer(Schema):
     definition: Asset
     """tokenizer.json, as Python's loaded tokenizer serialises it."""
     chat_template: str | None
+    """With the date pinned."""
+    reserved_options: list[str]
+    """The names that no template option may have."""
     special_tokens: dict[str, str]
     """The names that a template may use, such as bos_token."""
     end_ids: list[int]
@@ -32,6 +35,8 @@ class Runtime(Schema):
 
 class Decoding(Schema):
     max_tokens: int
+    repeat_limits: list[int]
+    """The loop guard's `REPEAT_LIMITS`, one for each period from 1 on."""
 
 
 class Lens(Schema):
@@ -80,6 +85,8 @@ class Recording(Schema):
     texts: list[str]
     """The text that each token completes, possibly empty."""
     finish: Literal["stop", "length"] | None
+    guarded: list[int]
+    """The positions at which the loop guard banned the model's own choice."""
     lens: RecordedLens
     """In a reply, position i is the step that chose token i. In a prompt, it is what follows token i."""
     labels: dict[int, str]

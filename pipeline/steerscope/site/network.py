@@ -1,6 +1,8 @@
 """The stages that write what a browser needs to run the model: tokenizer, graphs, weights and lens."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from steerscope.export.assets import Asset, write_asset
 from steerscope.export.schema import Network
@@ -8,19 +10,27 @@ from steerscope.site.cache import Stage, run_stage, source_of
 from steerscope.site.manifest import Tokenizer
 from steerscope.site.shipped import ShippedModel
 
+if TYPE_CHECKING:
+    from steerscope.model.text import Vocabulary
+
+
+def describe_tokenizer(vocabulary: "Vocabulary", end_ids: Iterable[int], root: Path) -> Tokenizer:
+    from steerscope.model.chat import RESERVED_OPTIONS
+
+    tokenizer = vocabulary.tokenizer
+    named = {name: token for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
+    return Tokenizer(
+        definition=write_asset(tokenizer.backend_tokenizer.to_str().encode(), root),
+        chat_template=vocabulary.template.source,
+        reserved_options=sorted(RESERVED_OPTIONS),
+        special_tokens=named,
+        end_ids=sorted(end_ids),
+    )
+
 
 def tokenizer_stage(shipped: ShippedModel) -> Stage[Tokenizer]:
     def make(folder: Path) -> Tokenizer:
-        tokenizer = shipped.original.tokenizer
-        named = {
-            name: token for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)
-        }
-        return Tokenizer(
-            definition=write_asset(tokenizer.backend_tokenizer.to_str().encode(), folder / "public"),
-            chat_template=shipped.original.vocabulary.template.source,
-            special_tokens=named,
-            end_ids=sorted(shipped.original.end_ids),
-        )
+        return describe_tokenizer(shipped.original.vocabulary, shipped.original.end_ids, folder / "public")
 
     inputs = [shipped.checkpoint.settings_digest, source_of("model", "site/network.py", "site/manifest.py")]
     return run_stage("tokenizer", inputs, Tokenizer, make)

@@ -10,6 +10,7 @@ import numpy as np
 
 from steerscope import progress
 from steerscope.errors import SteerscopeError
+from steerscope.model.loop_guard import REPEAT_LIMITS, LoopGuard
 from steerscope.site.cache import Stage, digest, run_stage, source_of
 from steerscope.site.manifest import Decoding, RecordedLens, RecordedRun, Recording, Slider, SliderSide
 from steerscope.site.shipped import ShippedModel
@@ -18,7 +19,7 @@ from steerscope.steering import Direction, Intervention, TunedLens
 if TYPE_CHECKING:
     from steerscope.model import Step
 
-DECODING = Decoding(max_tokens=96)
+DECODING = Decoding(max_tokens=96, repeat_limits=REPEAT_LIMITS.tolist())
 # The page opens on two recordings, and its first view may cost 250 KB in all.
 REPLY_TOKENS = 40
 DRAFT_REPLY_TOKENS = 24
@@ -83,12 +84,12 @@ class Recorder:
             return runs
 
         wanted = [(i, strength) for i in range(len(self.examples)) for strength in _strengths(slider, i == 0)]
-        inputs = [self._inputs, direction.steer(1).digest, wanted]
+        inputs = [self._inputs, direction.steer(1).digest, direction.steer(-1).digest, wanted]
         return run_stage("recordings", inputs, Runs, make, f"Recorded the {slider.name} slider")
 
     @property
     def _inputs(self) -> list[object]:
-        settings = [self.examples, self.reply_tokens]
+        settings = [self.examples, self.reply_tokens, DECODING.repeat_limits]
         code = source_of("site/recordings.py", "site/manifest.py")
         return [self.shipped.key, self.shipped.lens.value.sha256, settings, code]
 
@@ -131,6 +132,7 @@ class Recorder:
             ids=take.ids,
             texts=take.texts,
             finish=take.finish,
+            guarded=_guarded(take.ids, ids[:, -1, 0].tolist()) if take.finish else [],
             lens=RecordedLens(
                 ids=guessed, probs=probabilities.astype(float).round(DECIMALS).ravel().tolist()
             ),
@@ -149,6 +151,16 @@ def _take(strength: float, steps: "list[Step]") -> _Take:
         raise SteerscopeError(f"At strength {strength:g} the model's activations are not finite numbers.")
     residuals = np.stack([step.residuals for step in steps if step.residuals is not None])
     return _Take(strength, [step.token for step in steps], [step.text for step in steps], finish, residuals)
+
+
+def _guarded(reply: list[int], top_tokens: list[int]) -> list[int]:
+    """Where the model's top token was banned. The last level is the model's own in either lens."""
+    guard, positions = LoopGuard(), []
+    for position, (token, top) in enumerate(zip(reply, top_tokens, strict=True)):
+        if top in guard.banned:
+            positions.append(position)
+        guard.record(token)
+    return positions
 
 
 def _strengths(slider: Slider, in_full: bool) -> list[float]:

@@ -52,6 +52,7 @@ def test_its_direction_is_pythons_and_makes_a_site_slider(maker, tiny_site, tiny
     found.check(model.identity)
     [layer] = wanted.layers
     assert cosine(found, wanted) > 0.999
+    assert PAIRS[0][0].encode() not in file.read_bytes()
     assert found.norms[layer] == pytest.approx(wanted.norms[layer], rel=1e-3)
 
     toml = 'examples = ["Hi"]\nslider = [{ name = "mine", direction = "mine.safetensors" }]'
@@ -66,7 +67,7 @@ def test_it_steers_survives_a_reload_and_travels_in_a_link(maker, browser, tiny_
     reply, link = maker.reply("Steered").text_content(), maker.fragment()
     assert reply != maker.reply("Unsteered").text_content()
 
-    expect(maker.page).to_have_url(re.compile(f"steer.{NAME}=1&"))
+    maker.wait_until_kept(f"steer.{NAME}=1&")
     maker.page.reload()
     expect(maker.page.get_by_role("slider")).to_have_count(3)
     maker.generate()
@@ -142,7 +143,7 @@ def test_a_links_slider_can_be_saved_and_never_hides_another(visitor):
 
 def test_a_links_slider_outlasts_a_reload_even_at_zero(visitor):
     visitor.open(CPU + link_with("cheer", PAIRS)).button("Reset to zero").click()
-    expect(visitor.page).not_to_have_url(re.compile("steer.cheer"))
+    visitor.wait_until_kept("maxTokens=3&own=")
     visitor.page.reload()
     expect(visitor.slider("cheer")).to_have_value("0")
 

@@ -71,13 +71,27 @@ def test_a_notice_goes_when_it_is_dismissed_or_the_visitor_moves_on(visitor):
         expect(visitor.problem).to_be_empty()
 
 
-def test_the_address_follows_the_settings_so_a_reload_keeps_them(visitor):
+def test_a_reload_keeps_the_settings_and_no_prompt_enters_the_address(visitor):
     visitor.open().slider("sentiment").press("Home")
     strength = visitor.slider("sentiment").input_value()
-    expect(visitor.page).to_have_url(re.compile(rf"\{CPU}#v=1&.*steer.sentiment={strength}$"))
+    visitor.enter("System message", "A secret")
+    visitor.page.wait_for_timeout(1000)
+    assert visitor.page.url == visitor.host.url + CPU
+    visitor.wait_until_kept("secret")
     visitor.page.reload()
     expect(visitor.slider("sentiment")).to_have_value(strength)
+    expect(visitor.page.locator(".turns")).to_contain_text("A secret")
     assert not visitor.downloaded
+
+
+def test_back_returns_to_the_settings_as_they_were_left(visitor):
+    visitor.open()
+    for prompt in ("First", "Second"):
+        visitor.page.evaluate("fragment => { location.hash = fragment }", f"#v=1&prompt={prompt}")
+        visitor.enter("System message", f"Before {prompt}")
+        visitor.wait_until_kept(f"Before+{prompt}")
+    visitor.page.go_back()
+    expect(visitor.page.locator(".turns")).to_contain_text("Before First")
 
 
 def test_the_run_exports_as_json_and_the_ladder_as_an_image(visitor, tiny_site):

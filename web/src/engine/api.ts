@@ -36,9 +36,14 @@ export interface Message {
   content: string;
 }
 
-/** Give exactly one of the three. */
+/** Give exactly one of `messages`, `text` and `promptIds`. */
 export interface Prompt {
+  /** A last message of the assistant's is continued. */
   messages?: Message[];
+  /** Lets a reasoning model think before it answers. False by default. */
+  thinking?: boolean;
+  /** Variables for the chat template. They win over `thinking`. */
+  templateOptions?: Record<string, unknown>;
   /** Raw completion, without the chat template. */
   text?: string;
   promptIds?: number[];
@@ -59,7 +64,10 @@ export interface GenerateOptions extends Prompt {
   forceTokens?: number[];
   temperature?: number;
   seed?: number;
+  /** transformers' penalty, over generated tokens. None by default. */
   repetitionPenalty?: number;
+  /** Bans a token that would take an exact loop further. On, unless `repetitionPenalty` is given. */
+  loopGuard?: boolean;
   /** Aborting ends the loop without an error. So does a newer `generate`. */
   signal?: AbortSignal;
 }
@@ -77,6 +85,8 @@ export interface RowStep {
   text: string;
   /** Set on the row's last token only. */
   finish: "stop" | "length" | null;
+  /** True where the loop guard banned the model's own choice, so that this token came in its place. */
+  guarded: boolean;
   /** What each level predicted at the step that chose this token. */
   lens: Lens | null;
 }
@@ -109,6 +119,8 @@ export interface Pair {
 /** For each layer, the vector that is added at strength 1. */
 export interface Direction {
   vectors: Record<number, Float32Array>;
+  /** What a strength below zero multiplies in place of `vectors`, at the layers that it has. */
+  lowVectors?: Record<number, Float32Array>;
   /** The median residual length at each layer, where it was measured. */
   norms: Record<number, number>;
 }

@@ -20,7 +20,7 @@ import { fitDirection, samplesOf } from "./fit";
 import { Generation } from "./generation";
 import { Loader } from "./loader";
 import { Pace } from "./pace";
-import { assetsFor, findRoutes } from "./plan";
+import { assetsFor, findRoutes, vectorAssets } from "./plan";
 import type { GenerateSettings, Labels, LoadSettings } from "./protocol";
 import { Queue } from "./queue";
 import { Sliders } from "./sliders";
@@ -79,10 +79,17 @@ export class Engine {
     };
     const [{ text, labels }, vectors] = await Promise.all([
       readText(),
-      Promise.all(manifest.sliders.map((slider) => loader.bytes(slider.vectors))),
+      Promise.all(
+        manifest.sliders.map((slider) =>
+          Promise.all(vectorAssets(slider).map((asset) => loader.bytes(asset))),
+        ),
+      ),
       supervisor.start(),
     ]);
-    for (const [at, slider] of manifest.sliders.entries()) sliders.addShipped(slider, vectors[at]);
+    for (const [at, slider] of manifest.sliders.entries()) {
+      const [high, low] = vectors[at];
+      sliders.addShipped(slider, high, low);
+    }
     announce();
     return new Engine(manifest, supervisor, text, labels, sliders, announce);
   }

@@ -12,6 +12,7 @@ import {
 } from "./backend/backend";
 import { checkChoice, checkIndices, checkInteger, checkList, checkNumber, MAX_ROWS } from "./checks";
 import { SteerscopeError } from "./errors";
+import { LoopGuard } from "./loop-guard";
 import { gumbelNoise } from "./noise";
 import type { Pace } from "./pace";
 import type { GenerateSettings } from "./protocol";
@@ -22,6 +23,8 @@ const OPTIONS: (keyof GenerateSettings)[] = [
   "messages",
   "text",
   "promptIds",
+  "thinking",
+  "templateOptions",
   "rows",
   "layers",
   "maxTokens",
@@ -30,10 +33,14 @@ const OPTIONS: (keyof GenerateSettings)[] = [
   "temperature",
   "seed",
   "repetitionPenalty",
+  "loopGuard",
 ];
+/** Added to a banned token's logit. Not all GPUs compute with infinity. */
+const BAN = -1e30;
 
 interface Row {
   text: TextStream;
+  guard: LoopGuard;
   finished: boolean;
 }
 
@@ -62,7 +69,10 @@ export class Generation {
     for (const name of Object.keys(settings)) checkChoice("An option's name", name, OPTIONS);
     const { rows = [{}], layers, forceTokens = [], lens = true, temperature = 0 } = settings;
     this.steering = checkList("rows", rows, 1, MAX_ROWS).map((row) => sliders.sum(row, layers));
-    this.rows = rows.map(() => ({ text: text.stream(), finished: false }));
+    const loopGuard = settings.loopGuard ?? settings.repetitionPenalty == null;
+    checkChoice("loopGuard", loopGuard, [true, false]);
+    const limits = loopGuard ? decoding.repeatLimits : [];
+    this.rows = rows.map(() => ({ text: text.stream(), guard: new LoopGuard(limits), finished: false }));
     this.forced = checkIndices("forceTokens", forceTokens, network.tokenCount, network.contextLength);
     const wanted = settings.maxTokens ?? (forceTokens.length || decoding.maxTokens);
     const room = network.contextLength - promptIds.length + 1;
@@ -76,8 +86,7 @@ export class Generation {
       0,
       2 ** 32 - 1,
     );
-    const penalty = settings.repetitionPenalty ?? 1;
-    this.penalty = checkNumber("repetitionPenalty", penalty, 1, 100);
+    this.penalty = checkNumber("repetitionPenalty", settings.repetitionPenalty ?? 1, 1, 100);
   }
 
   get rowCount(): number {
@@ -87,22 +96,27 @@ export class Generation {
   /** Called again after an overflow, it feeds the new back end the tokens so far and goes on from there. */
   async decode(backend: Backend, pace: Pace, emit: (step: Step) => void): Promise<void> {
     if (this.aborted) return;
-    const decoder = await backend.begin(this.promptIds.slice(0, -1), this.steering);
+    const decoder = await backend.begin(this.promptIds.slice(0, -1), this.steering, this.penalty > 1);
     const inFlight: Promise<StepOutput>[] = [];
     let lastArrival = 0;
     // Steps that are left in flight need no waiting for: the next run's queue up behind them.
     for (let index = 0; !this.aborted && this.rows.some((row) => !row.finished); index++) {
-      const ahead = Math.min(pace.stepsInFlight(decoder.lookahead, index), this.maxTokens - index);
+      const ahead = Math.min(pace.stepsInFlight(decoder.lookahead, index), this.horizon - index);
       while (inFlight.length < ahead) {
         const lens = this.lens === "auto" ? pace.affordsLens : this.lens;
         const pending = decoder.step(this.inputAt(index + inFlight.length, lens));
         pending.catch(() => {}); // It is thrown when its turn comes.
         inFlight.push(pending);
       }
-      const output = await (inFlight.shift() as Promise<StepOutput>);
+      let output = await (inFlight.shift() as Promise<StepOutput>);
       if (index > 1) pace.record(output.lens !== null, performance.now() - lastArrival);
+      const isNew = index === this.history.length;
+      const guarded = isNew ? this.choseBanned(output) : [];
+      // The step ran without the bans, so only now is it known that the guard overrules the model.
+      if (guarded.includes(true))
+        output = await decoder.step(this.inputAt(index, output.lens !== null, true));
       lastArrival = performance.now();
-      if (index === this.history.length && !this.aborted) emit(this.accept(output, backend));
+      if (isNew && !this.aborted) emit(this.accept(output, guarded, backend));
     }
   }
 
@@ -114,20 +128,45 @@ export class Generation {
     );
   }
 
-  private inputAt(index: number, lens: boolean): StepInput {
+  /** How many steps may have been started. None may follow one that the loop guard might run again. */
+  private get horizon(): number {
+    const safe = this.rows.flatMap(({ guard, finished }) => (finished ? [] : guard.safeSteps));
+    const firstUnsafe = Math.max(this.history.length + Math.min(...safe), this.forced.length);
+    return Math.min(firstUnsafe + 1, this.maxTokens);
+  }
+
+  /** For each row. */
+  private choseBanned({ chosen }: StepOutput): boolean[] {
+    const isForced = this.history.length < this.forced.length;
+    return this.rows.map(
+      ({ guard, finished }, at) => !finished && !isForced && guard.banned.includes(chosen[at]),
+    );
+  }
+
+  private inputAt(index: number, lens: boolean, withBans = false): StepInput {
     const given = index === 0 ? this.promptIds.at(-1) : this.forced[index - 1];
-    const size = this.manifest.network.paddedTokenCount;
     return {
       tokens: given === undefined ? (this.history[index - 1]?.tokens ?? null) : this.rows.map(() => given),
       position: this.promptIds.length - 1 + index,
       // The penalty is for the token being fed, and the first of those belongs to the prompt.
       penalty: index === 0 ? 1 : this.penalty,
-      noise: this.temperature > 0 ? gumbelNoise(this.seed, index, this.temperature, size) : null,
+      offsets: this.temperature > 0 || withBans ? this.offsetsAt(index, withBans) : null,
       lens,
     };
   }
 
-  private accept({ chosen, residuals, lens }: StepOutput, { precision }: Backend): Step {
+  private offsetsAt(index: number, withBans: boolean): Float32Array {
+    const size = this.manifest.network.paddedTokenCount;
+    const noise = this.temperature > 0 ? gumbelNoise(this.seed, index, this.temperature, size) : [];
+    const offsets = new Float32Array(this.rows.length * size);
+    for (const [row, { guard }] of this.rows.entries()) {
+      offsets.set(noise, row * size);
+      if (withBans) for (const id of guard.banned) offsets[row * size + id] = BAN;
+    }
+    return offsets;
+  }
+
+  private accept({ chosen, residuals, lens }: StepOutput, guarded: boolean[], { precision }: Backend): Step {
     const { tokenizer } = this.manifest;
     const index = this.history.length;
     if (
@@ -141,13 +180,14 @@ export class Generation {
     this.history.push({ tokens, residuals });
 
     const rows = this.rows.map((row, at): RowStep => {
-      if (row.finished) return { id: null, text: "", finish: null, lens: null };
+      if (row.finished) return { id: null, text: "", finish: null, guarded: false, lens: null };
       const id = tokens[at];
+      row.guard.record(id);
       const stops = !isForced && tokenizer.endIds.includes(id);
       const finish = stops ? "stop" : index + 1 === this.maxTokens ? "length" : null;
       row.finished = finish !== null;
       const text = stops ? "" : row.text.push(id);
-      return { id, text, finish, lens: lens && lensAt(lens, at, this.rows.length) };
+      return { id, text, finish, guarded: guarded[at], lens: lens && lensAt(lens, at, this.rows.length) };
     });
     return { run: this.run, index, rows };
   }

@@ -1,6 +1,6 @@
 /** Which ways of running the model this browser has, known before anything large is downloaded. */
 
-import type { Asset, Manifest } from "../manifest";
+import type { Asset, Manifest, Slider } from "../manifest";
 import type { BackendName, LoadOptions, Precision } from "./api";
 import { checkChoice } from "./checks";
 import { SteerscopeError } from "./errors";
@@ -47,7 +47,7 @@ export async function findRoutes(
 /** Everything that loading by this route reads. */
 export function assetsFor({ network, runtime, tokenizer, sliders }: Manifest, route: Route): Asset[] {
   const graphs = network.graphs[route.backend === "cpu" ? "cpu" : route.precision];
-  const vectors = sliders.map((slider) => slider.vectors);
+  const vectors = sliders.flatMap(vectorAssets);
   return [
     runtime[route.backend],
     tokenizer.definition,
@@ -56,6 +56,10 @@ export function assetsFor({ network, runtime, tokenizer, sliders }: Manifest, ro
     ...vectors,
   ];
 }
+
+/** The high side's, and then the low side's where it has its own. */
+export const vectorAssets = ({ vectors, lowVectors }: Slider) =>
+  lowVectors ? [vectors, lowVectors] : [vectors];
 
 export const totalBytes = (assets: Asset[]) => assets.reduce((sum, asset) => sum + asset.size, 0);
 

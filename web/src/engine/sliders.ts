@@ -18,36 +18,33 @@ export class Sliders {
     return Array.from(this.known.values(), ({ info }) => info);
   }
 
-  addShipped({ name, layers, usable, vectorLayers }: Slider, bytes: Uint8Array): void {
+  addShipped({ name, layers, usable, vectorLayers }: Slider, high: Uint8Array, low?: Uint8Array): void {
     const width = this.shape.hiddenSize;
-    const all = new Float32Array(bytes.buffer);
-    const vectors = Object.fromEntries(
-      vectorLayers.map((layer, at) => [layer, all.slice(at * width, (at + 1) * width)]),
-    );
-    this.known.set(name, { info: { name, layers, usable }, direction: { vectors, norms: {} } });
+    const split = ({ buffer }: Uint8Array, among: number[]) =>
+      Object.fromEntries(
+        among.map((layer, at) => [layer, new Float32Array(buffer, 4 * at * width, width).slice()]),
+      );
+    const direction = {
+      vectors: split(high, vectorLayers),
+      norms: {},
+      ...(low && { lowVectors: split(low, layers) }),
+    };
+    this.known.set(name, { info: { name, layers, usable }, direction });
   }
 
   add(name: string, direction: Direction, layers?: number[]): Direction {
     if (typeof name !== "string" || !name) refuse("A slider needs a name.");
-    const vectors: Direction["vectors"] = {};
-    for (const [layer, values] of Object.entries(direction?.vectors ?? {})) {
-      checkInteger(`A layer of "${name}"`, Number(layer), 0, this.shape.layers - 1);
-      const vector = Float32Array.from(values);
-      if (vector.length !== this.shape.hiddenSize) {
-        refuse(
-          `"${name}" has a vector of width ${vector.length}, but the model's is ${this.shape.hiddenSize}.`,
-        );
-      }
-      if (!vector.every(Number.isFinite))
-        refuse(`"${name}" has a value that is not finite, at layer ${layer}.`);
-      vectors[Number(layer)] = vector;
-    }
+    const vectors = this.checkVectors(name, direction?.vectors);
     const available = Object.keys(vectors).map(Number);
     if (available.length === 0) refuse(`"${name}" has no vectors.`);
     const steered = checkList("layers", layers ?? available, 1, this.shape.layers);
     for (const layer of steered) checkChoice(`The layer of "${name}"`, layer, available);
     if (new Set(steered).size < steered.length) refuse(`"${name}" names a layer twice.`);
-    const kept = { vectors, norms: direction.norms ?? {} };
+    const lowVectors = direction.lowVectors && this.checkVectors(name, direction.lowVectors);
+    for (const layer of Object.keys(lowVectors ?? {})) {
+      checkChoice(`A layer of the low side of "${name}"`, Number(layer), available);
+    }
+    const kept = { vectors, norms: direction.norms ?? {}, ...(lowVectors && { lowVectors }) };
     this.known.set(name, { info: { name, layers: steered, usable: null }, direction: kept });
     return kept;
   }
@@ -67,12 +64,29 @@ export class Sliders {
       for (const layer of Object.hasOwn(moved, name) ? [moved[name]] : info.layers) {
         checkChoice(`The layer of "${name}"`, layer, Object.keys(direction.vectors).map(Number));
         const sum = sums.get(layer) ?? new Float64Array(this.shape.hiddenSize);
-        const vector = direction.vectors[layer];
+        const vector = (strength < 0 && direction.lowVectors?.[layer]) || direction.vectors[layer];
         for (let at = 0; at < sum.length; at++) sum[at] += strength * vector[at];
         sums.set(layer, sum);
       }
     }
     return sums;
+  }
+
+  private checkVectors(name: string, given?: Direction["vectors"]): Direction["vectors"] {
+    const vectors: Direction["vectors"] = {};
+    for (const [layer, values] of Object.entries(given ?? {})) {
+      checkInteger(`A layer of "${name}"`, Number(layer), 0, this.shape.layers - 1);
+      const vector = Float32Array.from(values);
+      if (vector.length !== this.shape.hiddenSize) {
+        refuse(
+          `"${name}" has a vector of width ${vector.length}, but the model's is ${this.shape.hiddenSize}.`,
+        );
+      }
+      if (!vector.every(Number.isFinite))
+        refuse(`"${name}" has a value that is not finite, at layer ${layer}.`);
+      vectors[Number(layer)] = vector;
+    }
+    return vectors;
   }
 
   private find(name: string) {

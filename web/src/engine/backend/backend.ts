@@ -18,7 +18,8 @@ export interface StepInput {
   position: number;
   /** The repetition penalty to set, from now on, on the tokens that are fed. */
   penalty: number;
-  noise: Float32Array | null;
+  /** Flat [rows, padded vocabulary], added to the logits: sampling noise and the loop guard's bans. */
+  offsets: Float32Array | null;
   lens: boolean;
 }
 
@@ -41,6 +42,7 @@ export const ONE_AT_A_TIME: Lookahead = { mostSteps: 1, turnaroundMs: 0 };
 
 export interface Decoder {
   readonly lookahead: Lookahead;
+  /** The latest step may be run again, with other offsets. */
   step(input: StepInput): Promise<StepOutput>;
 }
 
@@ -49,7 +51,7 @@ export interface Backend {
   readonly replay: boolean;
   readonly readout: Readout;
   /** Readies the rows to continue from `cachedIds`, which are run only if they are new. */
-  begin(cachedIds: number[], steering: Steering): Promise<Decoder>;
+  begin(cachedIds: number[], steering: Steering, penalises: boolean): Promise<Decoder>;
   /** Unsteered and flat, [positions, levels, hidden]. */
   residuals(ids: number[]): Promise<Float32Array>;
   dispose(): Promise<void>;

@@ -64,15 +64,18 @@ export class CpuBackend implements Backend {
     await this.runPrompt(cachedIds);
     const rows = steering.length;
     let state = this.freshState(cachedIds.length, steering);
-    let chosen: ArrayLike<number> = [];
-    const step = async ({ tokens, position, penalty, noise, lens }: StepInput): Promise<StepOutput> => {
+    let latest: { position: number; outputs: Tensors } | undefined;
+    const step = async ({ tokens, position, penalty, offsets, lens }: StepInput): Promise<StepOutput> => {
       await hearMessages();
-      const outputs = await this.run(state, tokens ?? chosen, rows, position, penalty, noise);
-      state = { ...state, ...this.cacheOf(outputs), penalties: outputs.next_penalties };
-      chosen = outputs.chosen.data as Int32Array;
+      if (latest && position > latest.position) {
+        state = { ...state, ...this.cacheOf(latest.outputs), penalties: latest.outputs.next_penalties };
+      }
+      const fed = tokens ?? (latest?.outputs.chosen.data as Int32Array);
+      const outputs = await this.run(state, fed, rows, position, penalty, offsets);
+      latest = { position, outputs };
       const residuals = outputs.residuals.data as Float32Array;
       return {
-        chosen: chosen as Int32Array,
+        chosen: outputs.chosen.data as Int32Array,
         residuals,
         lens: lens ? await this.readout.readRows(residuals) : null,
       };
@@ -148,7 +151,7 @@ export class CpuBackend implements Backend {
     rows: number,
     position: number,
     penalty = 1,
-    noise: Float32Array | null = null,
+    offsets: Float32Array | null = null,
   ): Promise<Tensors> {
     const { runtime } = this;
     const positions = ids.length / rows;
@@ -159,7 +162,7 @@ export class CpuBackend implements Backend {
       last_position: runtime.integers(new Int32Array(rows).fill(position + positions - 1), rows),
       total_length: runtime.integers([position + positions], 1),
       penalty: runtime.floats(Float32Array.of(penalty), 1),
-      noise: runtime.floats(noise ?? new Float32Array(tokens), tokens),
+      offsets: runtime.floats(offsets ?? new Float32Array(rows * tokens), rows, tokens),
     });
   }
 

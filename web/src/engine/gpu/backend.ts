@@ -43,6 +43,7 @@ export class GpuBackend implements Backend {
   /** The most recently used is last. */
   private decoders: GpuDecoder[] = [];
   private steeredLayers: Set<number>;
+  private penalises = false;
 
   private constructor(
     private readonly shop: Workshop,
@@ -93,7 +94,11 @@ export class GpuBackend implements Backend {
     }
   }
 
-  async begin(cachedIds: number[], steering: Steering): Promise<Decoder> {
+  async begin(cachedIds: number[], steering: Steering, penalises: boolean): Promise<Decoder> {
+    if (penalises && !this.penalises) {
+      this.penalises = true;
+      await this.keepDecoders(0);
+    }
     if (steering.some((sums) => [...sums.keys()].some((layer) => !this.steeredLayers.has(layer)))) {
       // Whoever tries one other layer will try more, and each new decoder is a pause.
       this.steeredLayers = new Set(Array(this.shop.network.layers).keys());
@@ -123,7 +128,7 @@ export class GpuBackend implements Backend {
     await this.keepDecoders(KEPT_DECODERS - 1);
     let decoder: GpuDecoder | undefined;
     try {
-      decoder = await GpuDecoder.open(this.shop, rows, this.steeredLayers, this.replay);
+      decoder = await GpuDecoder.open(this.shop, rows, this.steeredLayers, this.penalises, this.replay);
       await uploaded;
       await checkKnownAnswer(decoder, this.prefill, this.shop);
       this.decoders.push(decoder);

@@ -29,11 +29,13 @@ export class GpuDecoder implements Decoder {
   /** The step, then its lens. */
   private readonly programs: Program[] = [];
   private stepsInFlight = 0;
+  private hasOffsets = false;
 
   private constructor(
     private readonly shop: Workshop,
     readonly rows: number,
     readonly steeredLayers: Set<number>,
+    private readonly penalises: boolean,
     readonly replays: boolean,
   ) {
     const { layers, hiddenSize, paddedTokenCount } = shop.network;
@@ -48,7 +50,7 @@ export class GpuDecoder implements Decoder {
       total_length: memory.slot("int32", 1),
       penalty: memory.slot("float32", 1),
       penalties: memory.slot("float32", rows, paddedTokenCount),
-      noise: memory.slot("float32", paddedTokenCount),
+      offsets: memory.slot("float32", rows, paddedTokenCount),
       chosen: memory.slot("int32", rows, 1),
       next_penalties: memory.slot("float32", rows, paddedTokenCount),
       logits: memory.slot("float32", rows, 1, paddedTokenCount),
@@ -58,15 +60,22 @@ export class GpuDecoder implements Decoder {
     };
   }
 
-  /** It can steer only `steeredLayers`: each of them costs a dispatch. */
-  static async open(shop: Workshop, rows: number, steeredLayers: Set<number>, replays: boolean) {
-    const decoder = new GpuDecoder(shop, rows, steeredLayers, replays);
+  /** It can steer only `steeredLayers`, and penalise only if it `penalises`: each costs dispatches. */
+  static async open(
+    shop: Workshop,
+    rows: number,
+    steeredLayers: Set<number>,
+    penalises: boolean,
+    replays: boolean,
+  ) {
+    const decoder = new GpuDecoder(shop, rows, steeredLayers, penalises, replays);
     const { graphs, device, network } = shop;
     const fuses = rows === 1 && device.limits.maxStorageBuffersPerShaderStage >= FUSED_BINDINGS;
-    const externalData = decoder.steering.map((_, layer) => ({
-      path: `steers.${layer}`,
-      data: Uint8Array.of(Number(steeredLayers.has(layer))),
-    }));
+    const flag = (path: string, isSet: boolean) => ({ path, data: Uint8Array.of(Number(isSet)) });
+    const externalData = [
+      ...decoder.steering.map((_, layer) => flag(`steers.${layer}`, steeredLayers.has(layer))),
+      flag("penalises", penalises),
+    ];
     const freeDimensionOverrides = { rows, past: network.contextLength, present: network.contextLength };
     try {
       await decoder.addProgram(fuses ? graphs.singleRowStep : graphs.step, {
@@ -92,18 +101,20 @@ export class GpuDecoder implements Decoder {
         vectors.set(sums.get(layer) ?? [], row * network.hiddenSize);
       memory.write(this.steering[layer], vectors);
     }
-    memory.write(slots.penalties, new Float32Array(this.rows * network.paddedTokenCount).fill(1));
-    memory.write(slots.noise, new Float32Array(network.paddedTokenCount));
+    if (this.penalises)
+      memory.write(slots.penalties, new Float32Array(this.rows * network.paddedTokenCount).fill(1));
   }
 
-  async step({ tokens, position, penalty, noise, lens }: StepInput): Promise<StepOutput> {
+  async step({ tokens, position, penalty, offsets, lens }: StepInput): Promise<StepOutput> {
     const { memory, slots } = this;
     const { device, network } = this.shop;
     if (tokens) memory.write(slots.input_ids, Int32Array.from(tokens));
-    if (noise) memory.write(slots.noise, noise);
+    if (offsets || this.hasOffsets)
+      memory.write(slots.offsets, offsets ?? new Uint8Array(slots.offsets.size));
+    this.hasOffsets = offsets !== null;
     memory.write(slots.last_position, new Int32Array(this.rows).fill(position));
     memory.write(slots.total_length, Int32Array.of(position + 1));
-    memory.write(slots.penalty, Float32Array.of(penalty));
+    if (this.penalises) memory.write(slots.penalty, Float32Array.of(penalty));
 
     const programs = this.programs.slice(0, lens ? 2 : 1);
     const encoder = device.createCommandEncoder();
@@ -116,14 +127,9 @@ export class GpuDecoder implements Decoder {
     } else {
       for (const program of programs) await program.run(position + 1);
     }
-    encoder.copyBufferToBuffer(slots.chosen.buffer, 0, slots.input_ids.buffer, 0, slots.chosen.size);
-    encoder.copyBufferToBuffer(
-      slots.next_penalties.buffer,
-      0,
-      slots.penalties.buffer,
-      0,
-      slots.penalties.size,
-    );
+    const carry = (from: Slot, to: Slot) => encoder.copyBufferToBuffer(from.buffer, 0, to.buffer, 0, to.size);
+    carry(slots.chosen, slots.input_ids);
+    if (this.penalises) carry(slots.next_penalties, slots.penalties);
 
     const wanted = [slots.chosen, slots.residuals, ...(lens ? [slots.lens_ids, slots.lens_probs] : [])];
     this.stepsInFlight++;

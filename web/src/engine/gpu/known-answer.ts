@@ -29,7 +29,7 @@ export async function checkKnownAnswer(decoder: GpuDecoder, prefill: Prefill, sh
       tokens: forEachRow(token),
       position,
       penalty: 1,
-      noise: null,
+      offsets: null,
       lens: true,
     });
     for (const [row, chosen] of output.chosen.entries()) {

@@ -33,14 +33,18 @@ export class Text {
     this.spelling = JSON.stringify(definition.decoder).includes('"ByteLevel"') ? byteLevel : sentencePiece;
   }
 
-  encode({ messages, text, promptIds }: Prompt): number[] {
+  encode(prompt: Prompt): number[] {
+    const { messages, text, promptIds, thinking, templateOptions } = prompt;
     if ([messages, text, promptIds].filter((form) => form !== undefined).length !== 1) {
       throw badInput("Give exactly one of `messages`, `text` and `promptIds`.");
+    }
+    if (messages === undefined && (thinking || Object.keys(templateOptions ?? {}).length > 0)) {
+      throw badInput("`thinking` and `templateOptions` need a chat template, so give `messages`.");
     }
     let ids: number[];
     if (promptIds !== undefined) ids = this.checkIds(promptIds);
     // A template writes its own start token, so the tokenizer must not add another.
-    else if (messages !== undefined) ids = this.tokenize(this.template.render(messages));
+    else if (messages !== undefined) ids = this.tokenize(this.template.render(messages, prompt));
     else ids = this.tokenizer.encode(checkText(text)).ids;
     if (ids.length === 0) throw badInput("The prompt is empty.");
     return ids;
@@ -75,7 +79,9 @@ export class Text {
   }
 
   private bytes(id: number): Uint8Array {
-    return (this.added.has(id) ? literal : this.spelling)(this.tokens[id] ?? "");
+    // In a byte-level vocabulary, an added token's accented letters are letters, not bytes.
+    const isLiteral = this.spelling === byteLevel && this.added.has(id);
+    return (isLiteral ? literal : this.spelling)(this.tokens[id] ?? "");
   }
 
   private checkIds(ids: number[]): number[] {

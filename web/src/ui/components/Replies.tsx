@@ -45,6 +45,12 @@ function Hint({ run }: { run: Run }) {
           <i class="fork" /> marks where the replies part.
         </>
       )}
+      {rowsOf(run).some((row) => run.tracks[row]?.tokens.some((token) => token.guarded)) && (
+        <>
+          {" "}
+          <i class="loop" /> marks a word that the loop guard chose, to end a repetition.
+        </>
+      )}
     </p>
   );
 }

@@ -89,16 +89,20 @@ export function TokenList({ run, row, label, layout }: Props) {
               : step === parting
                 ? "parting"
                 : "parted";
+        const notes = [
+          kind === "parting" && "where the replies part",
+          token.guarded && "chosen by the loop guard",
+        ];
         return (
           // biome-ignore lint/a11y/useFocusableInteractive: the list keeps the focus, and names its active token
           <span
             key={at}
             id={`${id}-${at}`}
-            class={kind}
+            class={token.guarded ? `${kind} guarded` : kind}
             role="option"
             data-at={at}
             aria-selected={at === active}
-            aria-label={kind === "parting" ? `${name}, where the replies part` : name}
+            aria-label={[name, ...notes].filter(Boolean).join(", ")}
           >
             {layout === "text" ? <Word text={token.text} /> : name}
           </span>

@@ -7,6 +7,8 @@ import { inUse, layersOf } from "../state/sliders";
 import { lensKind, nextToken, type Place, readingAt, tokenAt } from "../state/view";
 import { guesses, isUnreliable, LEVELS, milestones, probabilityOf, topId } from "./reading";
 
+const GUARD_NOTE = "The reply was repeating itself, so the loop guard banned the model's first choice.";
+
 export interface Rung {
   level: number;
   name: string;
@@ -42,14 +44,18 @@ export function rungsAt(run: Run, place: Place): Rung[] | undefined {
 /** Says so when the token that came out is not the one at the top of the ladder. */
 export function surpriseAt(run: Run, place: Place): string | undefined {
   const [reading, token] = [readingAt(place), nextToken(place)];
-  if (!reading || !token || token.id === topId(reading)) return undefined;
+  if (!token) return undefined;
+  if (!reading || token.id === topId(reading)) return token.guarded ? GUARD_NOTE : undefined;
   const [came, top] = [quoted(run.label(token.id)), quoted(run.label(topId(reading)))];
   if (place.track === "prompt") return `The prompt goes on with ${came}, not the top guess ${top}.`;
   const probability = probabilityOf(reading, token.id, layerCount);
   const chance = probability === null ? "" : ` (${percent(probability)})`;
-  const cause =
-    run.settings.temperature > 0 ? "sampling or the penalty on repeats" : "the penalty on repeats";
-  return `It wrote ${came}${chance}, not its top guess ${top}, because of ${cause}.`;
+  const cause = token.guarded
+    ? GUARD_NOTE
+    : run.settings.temperature > 0
+      ? "It was drawn by sampling."
+      : "The two were tied.";
+  return `It wrote ${came}${chance}, not its top guess ${top}. ${cause}`;
 }
 
 export function headingAt(run: Run, place: Place): string {

@@ -14,7 +14,7 @@ const VERSION = "1";
 const MAX_LENGTH = 1_000_000;
 const FLAGS = ["raw", "fast", "control"] as const;
 const NUMBERS = ["temperature", "seed", "maxTokens"] as const;
-const ADDRESS_DELAY_MS = 400;
+const KEEP_DELAY_MS = 400;
 
 /** `idle` are sliders to carry even at zero. */
 function fragmentOf(settings: Settings, idle: OwnSlider[] = []): string {
@@ -33,28 +33,35 @@ function fragmentOf(settings: Settings, idle: OwnSlider[] = []): string {
 
 export const linkTo = (settings: Settings) => location.origin + location.pathname + fragmentOf(settings);
 
-/** Opens the link in the address, and from the visitor's first change keeps one there, so a reload loses nothing. */
+/**
+ * Opens the link in the address. From the visitor's first change a link is kept in `history.state`, so that a
+ * reload loses nothing. In the address, every prompt would enter the browser's history.
+ */
 export function followAddress(): void {
   let opened: Settings;
-  const open = (url: string) => {
-    openLink(new URL(url).hash);
+  const open = () => {
+    openLink(fieldsOf(location.hash).has("v") ? location.hash : (history.state?.fragment ?? ""));
     opened = settings.value;
   };
-  open(location.href);
-  addEventListener("hashchange", ({ newURL }) => open(newURL));
+  open();
+  addEventListener("popstate", open);
   effect(() => {
     const current = settings.value;
     const timer = setTimeout(() => {
       const fragment = current !== opened && fragmentOf(current, unsavedSliders.value);
-      if (fragment && fragment.length <= MAX_LENGTH) history.replaceState(null, "", fragment);
-    }, ADDRESS_DELAY_MS);
+      if (fragment && fragment.length <= MAX_LENGTH) {
+        history.replaceState({ fragment }, "", location.pathname + location.search);
+      }
+    }, KEEP_DELAY_MS);
     return () => clearTimeout(timer);
   });
 }
 
+const fieldsOf = (fragment: string) => new URLSearchParams(fragment.slice(1, MAX_LENGTH));
+
 /** It never loads the model. */
 function openLink(fragment: string): void {
-  const fields = new URLSearchParams(fragment.slice(1, MAX_LENGTH));
+  const fields = fieldsOf(fragment);
   if (!fields.has("v")) return;
   const before = linked.value;
   const unknown: string[] = [];

@@ -3,8 +3,9 @@
 import { signal } from "@preact/signals";
 import type { Direction, Model, Strengths } from "steerscope";
 import type { OwnSlider } from "./own-sliders";
+import { randomControl } from "./random-control";
 import type { Settings } from "./settings";
-import { inUse } from "./sliders";
+import { inUse, type Slider } from "./sliders";
 
 const fitted = new WeakMap<Model, Map<string, { from: OwnSlider; direction: Direction }>>();
 
@@ -26,30 +27,20 @@ export async function fitOwn(model: Model, own: OwnSlider, abort?: AbortSignal):
   return known.get(own.name).direction;
 }
 
-/** Adds a random twin of each slider in use, as long at every layer, and says how to steer with the twins. */
+/** Adds a random control for each slider in use, and says how to steer with them. */
 export async function addControls(model: Model, { strengths, layers, seed }: Settings) {
-  const twinOf = (name: string) => `random\n${name}`;
-  for (const { name, layers: usual } of inUse(strengths)) {
-    const normal = normals(seed, name);
-    const { vectors } = await model.direction(name);
-    for (const vector of Object.values(vectors)) {
-      const noise = vector.map(normal);
-      const scale = Math.hypot(...vector) / Math.hypot(...noise);
-      vector.set(noise.map((value) => value * scale));
-    }
-    await model.addSlider({ name: twinOf(name), direction: { vectors, norms: {} }, layers: usual });
+  const controlOf = (name: string) => `random\n${name}`;
+  for (const [number, { name, layers: usual }] of inSharedOrder(strengths).entries()) {
+    const direction = randomControl(await model.direction(name), seed + number);
+    await model.addSlider({ name: controlOf(name), direction, layers: usual });
   }
   const renamed = (byName: Strengths) =>
-    Object.fromEntries(Object.entries(byName).map(([name, value]) => [twinOf(name), value]));
+    Object.fromEntries(Object.entries(byName).map(([name, value]) => [controlOf(name), value]));
   return { strengths: renamed(strengths), layers: renamed(layers) };
 }
 
-/** Seeded, so that a shared link shows the same control: a linear congruential generator, then Box–Muller. */
-function normals(seed: number, name: string): () => number {
-  let state = [...name].reduce((hash, letter) => Math.imul(hash, 31) + letter.charCodeAt(0), seed);
-  const uniform = () => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return (state + 0.5) / 2 ** 32;
-  };
-  return () => Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
+/** The site's sliders, then the visitor's by content: a link's recipient has other names and another order. */
+function inSharedOrder(strengths: Strengths): Slider[] {
+  const key = ({ own, name }: Slider) => (own ? JSON.stringify([own.pairs, strengths[name]]) : "");
+  return inUse(strengths).sort((a, b) => Number(key(a) > key(b)) - Number(key(a) < key(b)));
 }

@@ -63,10 +63,10 @@ async function stream(model: Model, settings: Settings): Promise<void> {
         };
         previous = run;
       }
-      for (const [row, { id, text, finish, lens }] of step.rows.entries()) {
+      for (const [row, { id, text, finish, guarded, lens }] of step.rows.entries()) {
         const track = run.tracks[ROWS[row]];
         if (id === null || !track) continue;
-        track.tokens.push({ id, text, raw: lens ?? undefined });
+        track.tokens.push({ id, text, guarded, raw: lens ?? undefined });
         track.finish = finish;
       }
       show(run);

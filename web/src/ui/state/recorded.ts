@@ -51,12 +51,13 @@ export async function recordedRun(
 
 async function readTrack({ path, tunedPath }: RecordedRun, wanted: LensKind): Promise<Track> {
   const [kind, file] = wanted === "tuned" && tunedPath ? ["tuned", tunedPath] : ["raw", path];
-  const { ids, texts, finish, lens } = await fetchOnce(file);
+  const { ids, texts, finish, guarded, lens } = await fetchOnce(file);
   const size = LEVELS.length * GUESSES;
   const at = (values: number[], index: number) => values.slice(index * size, (index + 1) * size);
   const tokens = ids.map((id, index) => ({
     id,
     text: texts[index],
+    guarded: guarded.includes(index),
     [kind]: { ids: at(lens.ids, index), probs: at(lens.probs, index) },
   }));
   return { tokens, finish };

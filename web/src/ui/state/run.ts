@@ -30,6 +30,8 @@ export interface Reading extends Lens {
 export interface Token extends Partial<Record<LensKind, Reading>> {
   id: number;
   text: string;
+  /** The loop guard banned the model's own choice here. */
+  guarded?: boolean;
 }
 
 export interface Track {

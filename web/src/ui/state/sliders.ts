@@ -7,7 +7,7 @@ import { layerCount, manifest } from "../site";
 import { type OwnSlider, ownSliders } from "./own-sliders";
 import { entry, type Settings } from "./settings";
 
-export type Slider = Omit<SiteSlider, "vectors"> & { own?: OwnSlider };
+export type Slider = Omit<SiteSlider, "vectors" | "lowVectors"> & { own?: OwnSlider };
 
 const OWN_LIMIT = 1;
 

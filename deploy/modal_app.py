@@ -55,7 +55,8 @@ def server() -> "FastAPI":
 
     keys = Path(tempfile.mkdtemp(), "keys.json")
     keys.write_text(os.environ["STEERSCOPE_KEYS"])
-    settings = Settings(ARTIFACTS, keys=str(keys))
+    # Half of max_inputs, so that one key's flood leaves the others room to reach the container.
+    settings = Settings(ARTIFACTS, keys=str(keys), max_queued=500)
     check_settings(settings, "0.0.0.0")
     log_requests()
     return create_app(load(MODEL, dtype="bfloat16"), settings)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt
 
 from steerscope.steering import CaptureSpec, Intervention, ModelIdentity, Probe, Scope
+from steerscope.steering.capture import Stage
 
 Item = TypeVar("Item")
 
@@ -27,7 +28,7 @@ class Condition(BaseModel):
     version: Literal[1] = 1
     intervention: Intervention = Intervention()
     capture: CaptureSpec | None = None
-    # Scored on the capture's rows or, without a capture, where the probes were fitted.
+    # Scored after steering, at the capture's tokens or, without a capture, where the probes were fitted.
     probes: Annotated[
         dict[Annotated[str, Field(max_length=100)], Probe], Field(max_length=64, fail_fast=True)
     ] = {}
@@ -94,6 +95,8 @@ class Capabilities(BaseModel):
     hardware: str
     supports: Supported
     limits: Limits
+    # As in `Record`.
+    chat_format: str | None = None
 
 
 class CaptureReference(BaseModel):
@@ -103,13 +106,26 @@ class CaptureReference(BaseModel):
     bytes: int
 
 
+class ScoredRows(BaseModel):
+    """What each probe score and list of features is of. A mean has position -1, token id -1 and no token."""
+
+    stage: Stage
+    positions: list[int]
+    token_ids: list[int]
+    tokens: list[str | None]
+    # Whether the reply ran into its length limit. None where only the prompt was read.
+    cut_off: bool | None
+
+
 class ChoiceRecord(BaseModel):
     """What was observed while one choice was generated. Scores and features have one entry for each row."""
 
     seed: int
     capture: CaptureReference | None = None
     probe_scores: dict[str, list[float]] = {}
+    probe_logits: dict[str, list[float]] = {}
     top_features: list[list[tuple[int, float]]] = []
+    scored: ScoredRows | None = None
 
 
 class Record(BaseModel):
@@ -125,4 +141,7 @@ class Record(BaseModel):
     hardware: str
     versions: dict[str, str]
     replica: str
+    # A hash of how chats are rendered and ended, or None where that is as transformers does it by default.
+    chat_format: str | None = None
+    chat_template_kwargs: dict[str, Any] = {}
     choices: list[ChoiceRecord]

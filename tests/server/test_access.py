@@ -1,12 +1,14 @@
 """Keys, quotas, and who may reach a server without them."""
 
 import asyncio
+import hashlib
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import openai
 import pytest
 
+import steerscope
 from steerscope.server import Settings, create_app
 from steerscope.server.keys import KeyRing
 from steerscope.server.settings import MAX_BODY_BYTES
@@ -21,8 +23,8 @@ class Lab:
         self.keys = KeyRing(str(folder / "keys.json"))
         self.keys.add("admin")
 
-    def replica(self):
-        return running_server(self.model, self.folder / "artifacts", keys=self.folder / "keys.json")
+    def replica(self, model=None):
+        return running_server(model or self.model, self.folder / "artifacts", keys=self.folder / "keys.json")
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +94,31 @@ def test_one_key_cannot_see_use_or_delete_anothers_artifacts(lab, shared, direct
         f"/v1/models/..%2F..%2Fowner%2Fmodels%2F{name}",
     ):
         assert (other.http.get(path).status_code, other.http.delete(path).status_code) == (404, 404)
-    assert name in owner.listed("models") and len(owner.capture(reply)) == 1
+    assert name in owner.listed("models") and owner.listed("captures") == [capture]
+    assert len(owner.capture(reply)) == 1
+
+
+def test_a_condition_is_listed_only_by_servers_with_its_weights(lab, shared, tiny_llama):
+    secret = lab.keys.add("lister")
+    name = Client(shared.url, secret).register(capture=CaptureSpec(layers=[1]))
+    with lab.replica(steerscope.load(tiny_llama, dtype="bfloat16")) as other:
+        assert name not in Client(other.url, secret).listed("models")
+    assert name in Client(shared.url, secret).listed("models")
+
+
+def test_without_keys_only_a_client_that_holds_an_id_reaches_an_artifact(server, direction):
+    first, later = Client(server.url), Client(server.url)
+    name = first.register(intervention=direction.steer(1), capture=CaptureSpec(layers=[1]))
+    reply = first.chat("My secret", name)
+    own = record(reply).choices[0].capture.id
+
+    assert name not in later.listed("models") and first.baseline in later.listed("models")
+    listing = later.http.get("/v1/captures")
+    assert (listing.status_code, listing.json()["error"]["code"]) == (403, "keys_required")
+    guesses = [record(later.chat("My secret", name)).choices[0].capture.id for _ in range(2)]
+    guesses.append(hashlib.sha256(first.capture(reply).to_bytes()).hexdigest())
+    assert len({own, *guesses}) == 4
+    assert hashlib.sha256(later.http.get(f"/v1/captures/{own}").content).hexdigest() == own
 
 
 def test_a_token_quota_holds_across_replicas_and_a_restart(lab, shared, model):

@@ -1,12 +1,16 @@
+import itertools
 import math
 
 import openai
 import pytest
 from pydantic import ValidationError
 
+import steerscope
 from steerscope.protocol import Condition
 from steerscope.server.chat_request import ChatRequest
-from tests.server.clients import record
+from tests.server.clients import Client, record
+from tests.support.server import running_server
+from tests.support.tiny import CHAT_TEMPLATE, make_tiny
 
 JUNK = {f"key{number}": "x" for number in range(1000)}
 
@@ -72,6 +76,24 @@ def test_a_stop_string_ends_the_reply_before_itself(client):
     assert (choice.message.content, choice.finish_reason) == (text[: text.index(stop)], "stop")
 
 
+@pytest.mark.parametrize("ending", ["", "\0"], ids=["matches", "nearly matches"])
+def test_logprob_entries_spell_each_chunks_text_around_a_stop_string(client, ending):
+    def spelt(choice):
+        return bytes(byte for entry in choice.logprobs.content for byte in entry.bytes).decode(
+            errors="ignore"
+        )
+
+    options = {"seed": 2, "max_completion_tokens": 12, "logprobs": True}
+    text = client.text(**options)
+    for start, length in itertools.product(range(0, len(text) - 6, 2), (1, 6)):
+        stop = text[start : start + length] + ending
+        [whole] = client.chat(stop=stop, **options).choices
+        assert spelt(whole) == whole.message.content == text.partition(stop)[0]
+        _opening, *chunks = (chunk.choices[0] for chunk in client.chat(stop=stop, stream=True, **options))
+        assert [spelt(chunk) for chunk in chunks] == [chunk.delta.content for chunk in chunks]
+        assert "".join(chunk.delta.content for chunk in chunks) == whole.message.content
+
+
 def test_logprobs_are_the_models_own(client, model):
     first = client.chat(temperature=0, logprobs=True, top_logprobs=3).choices[0].logprobs.content[0]
     lens = model.lens("Hello there")
@@ -94,12 +116,63 @@ def test_what_clients_send_by_habit_is_accepted(client):
 
 
 @pytest.mark.parametrize(
+    "hint",
+    [
+        {"prompt": [{"role": "user", "name": "ada", "content": "Hello there"}]},
+        {"metadata": {"study": "pilot"}, "store": True},
+        {"service_tier": "auto"},
+        {"prompt_cache_key": "survey", "prompt_cache_retention": "24h"},
+        {"safety_identifier": "ada"},
+        {"parallel_tool_calls": False, "tool_choice": "auto"},
+        {"prediction": {"type": "content", "content": "Hi"}},
+        {"reasoning_effort": "none", "verbosity": "medium"},
+    ],
+    ids=lambda hint: next(iter(hint)),
+)
+def test_names_labels_and_hints_are_accepted_and_change_nothing(client, hint):
+    assert client.text(seed=1, **hint) == client.text(seed=1)
+
+
+def test_a_last_message_of_the_assistants_is_continued(client, model):
+    messages = [{"role": "user", "content": "Hello there"}, {"role": "assistant", "content": "The class is"}]
+    name = client.register(capture=steerscope.CaptureSpec(layers=[0], position="all"))
+    read = client.capture(client.chat(messages, name))
+    assert len(read) == len(model.encode("Hello there") + model.vocabulary.tokenize("The class is"))
+    assert "".join(read.tokens).endswith("assistant\nThe class is")
+
+
+def test_thinking_is_off_unless_the_template_is_asked_for_it(client, tmp_path):
+    template = (
+        CHAT_TEMPLATE + "{{ '<think></think>' if enable_thinking is false }}{{ mood }}{{ messages[0].name }}"
+    )
+    with running_server(make_tiny(tmp_path / "model", chat_template=template), tmp_path) as server:
+        reasoner = Client(server.url)
+        name = reasoner.register(capture=steerscope.CaptureSpec(layers=[0], position="all"))
+        options = {"enable_thinking": True, "mood": "Gladly, "}
+        messages = [{"role": "user", "name": "Ada", "content": "Hi"}]
+        asked = reasoner.chat(messages, name, extra_body={"chat_template_kwargs": options})
+        assert "".join(reasoner.capture(asked).tokens).endswith("assistant\nGladly, Ada")
+        assert "".join(reasoner.capture(reasoner.chat("Hi", name)).tokens).endswith("\n<think></think>")
+    assert record(asked).chat_template_kwargs == options
+    assert record(asked).chat_format and not record(client.chat()).chat_format
+
+
+def test_the_loop_guard_is_off_unless_asked_for(client, model):
+    [token] = model.vocabulary.tokenize("a")
+    looping = {"logit_bias": {token: 100}, "max_completion_tokens": 30, "temperature": 0}
+    assert client.text(extra_body={"loop_guard": True}, **looping) != client.text(**looping) == "a" * 30
+
+
+@pytest.mark.parametrize(
     ("options", "named"),
     [
         ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
         ({"reasoning_effort": "high"}, "reasoning_effort"),
         ({"extra_body": {"top_k": 5}}, "top_k"),
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"extra_body": {"chat_template_kwargs": {"tokenize": True}}}, "tokenize is a reserved name"),
+        ({"extra_body": {"chat_template_kwargs": {"documents": "x" * 2**20}}}, "characters"),
         ({"temperature": 3}, "temperature"),
         ({"n": 129}, "128"),
         ({"top_logprobs": 2}, "needs logprobs"),

@@ -11,6 +11,7 @@ import steerscope
 from steerscope.steering import CaptureSpec, Direction, Probe, SparseAutoencoder
 from tests.server.clients import Client, record
 from tests.support.server import running_server
+from tests.support.yardstick import hooked_forward
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,7 @@ def test_each_condition_has_its_own_name_until_it_is_deleted(client, direction, 
     ]
     names = [client.register(**condition) for condition in conditions]
     assert names == [client.register(**condition) for condition in conditions]
-    assert len(set(names)) == 5 and set(names) < {card.id for card in client.openai.models.list()}
+    assert len(set(names)) == 5
     assert client.register() == client.baseline
     assert client.openai.models.retrieve(names[2]).condition["capture"]["layers"] == [1]
 
@@ -64,12 +65,11 @@ def test_names_and_captures_survive_a_restart_but_not_a_change_of_weights(
     with running_server(model, artifacts) as server:
         client = Client(server.url)
         assert client.capture(before)[2].shape == (1, 128)
-        assert client.listed("captures") == [record(before).choices[0].capture.id]
         assert client.chat(model=name, seed=1).choices == before.choices
     with running_server(steerscope.load(tiny_llama, dtype="bfloat16"), artifacts) as server:
-        assert name not in Client(server.url).listed("models")
+        client = Client(server.url)
         with pytest.raises(openai.NotFoundError):
-            Client(server.url).chat(model=name)
+            client.chat(model=name)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +90,8 @@ def test_a_capture_is_the_one_that_python_takes(client, model, direction, way):
     found = client.capture(reply)
     assert (found.spec, found.examples[0].intervention) == (spec, steering.digest)
     assert found.examples[0].reply == expected.examples[0].reply
+    assert (found.token_ids.tolist(), found.tokens) == (expected.token_ids.tolist(), expected.tokens)
+    assert found.examples[0].cut_off == (True if "source" in way else None)
     for layer in (1, 2):
         np.testing.assert_allclose(found[layer], expected[layer], rtol=1e-4, atol=1e-4)
 
@@ -103,12 +105,52 @@ def test_a_deleted_capture_is_missing_until_it_is_taken_again(client):
 
 
 def test_probes_score_each_reply_without_storing_anything(client, model, probe):
-    stored = client.listed("captures")
-    [choice] = record(client.chat("Take 3 pears?", client.register(probes={"question": probe}))).choices
+    name = client.register(probes={"question": probe})
+    stored = client.http.get("/v1/usage").json()["bytes"]
+    [choice] = record(client.chat("Take 3 pears?", name)).choices
     assert choice.probe_scores["question"] == pytest.approx(
         probe.score(model.capture("Take 3 pears?", 2)), abs=1e-4
     )
-    assert (choice.capture, client.listed("captures")) == (None, stored)
+    assert (choice.capture, client.http.get("/v1/usage").json()["bytes"]) == (None, stored)
+
+
+@pytest.mark.parametrize("capture", [None, CaptureSpec(layers=[1, 2])], ids=["alone", "beside a capture"])
+def test_a_probe_scores_the_residual_after_steering_and_says_of_which_token(client, model, probe, capture):
+    prompt, ids = "Take 3 pears?", model.encode("Take 3 pears?")
+    steerings = [probe.steer(strength) for strength in (-0.5, 0, 0.5)]
+    names = [client.register(intervention=s, probes={"question": probe}, capture=capture) for s in steerings]
+    replies = [client.chat(prompt, name) for name in names]
+    choices = [record(reply).choices[0] for reply in replies]
+    low, zero, high = (choice.probe_scores["question"] for choice in choices)
+    assert low < zero < high
+
+    for steering, choice in zip(steerings, choices, strict=True):
+        residual = hooked_forward(model, ids, intervention=steering)[1][-1, 3]
+        assert choice.probe_logits["question"] == pytest.approx(
+            [residual @ probe.weights + probe.bias], abs=1e-3
+        )
+        assert choice.scored.model_dump() == {
+            "stage": "after_steering",
+            "positions": [len(ids) - 1],
+            "token_ids": ids[-1:],
+            "tokens": [model.label(ids[-1])],
+            "cut_off": None,
+        }
+    if capture:
+        np.testing.assert_allclose(client.capture(replies[0])[2], model.capture(prompt, 2)[2], atol=1e-4)
+
+
+def test_a_probes_scores_do_not_depend_on_the_stage_that_is_captured(client, probe, direction):
+    steering = probe.project_out(0.5, "prompt") + probe.steer(0.3) + direction.steer(0.5, "all")
+
+    def scored(stage):
+        spec = CaptureSpec(layers=[1, 2], position="all", source="generation", stage=stage)
+        name = client.register(intervention=steering, probes={"question": probe}, capture=spec)
+        return record(client.chat(model=name, seed=0)).choices[0]
+
+    before, after = scored("before_steering"), scored("after_steering")
+    assert before.probe_logits["question"] == pytest.approx(after.probe_logits["question"], abs=1e-3)
+    assert before.scored == after.scored and after.scored.cut_off
 
 
 def test_what_does_not_fit_is_refused_when_it_is_registered(client, model, direction, probe):
@@ -150,7 +192,12 @@ def test_with_a_dictionary_features_steer_and_are_listed(model, tmp_path):
         by_number = client.register(features=[{"feature": 7, "strength": 2}])
         assert by_number == client.register(intervention=feature.steer(2))
         listed = record(client.chat(model=client.register(top_features=2))).choices[0].top_features
+        name = client.register(features=[{"feature": 7, "strength": 2}], top_features=2)
+        steered = record(client.chat(model=name)).choices[0].top_features
 
     expected = [features for _, features in model.top_features("Hello there", tmp_path, 2)]
     assert len(listed) == len(expected) + 8
     np.testing.assert_allclose(listed[: len(expected)], expected, rtol=1e-3)
+    after = model.capture("Hello there", 1, intervention=feature.steer(2), stage="after_steering")
+    [strongest] = SparseAutoencoder.load(tmp_path).top_features(after, 2)
+    np.testing.assert_allclose(steered[len(expected) - 1], strongest, rtol=1e-3)

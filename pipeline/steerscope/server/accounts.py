@@ -22,28 +22,36 @@ class Artifacts:
         self._store, self._folder = store, f"owners/{owner}"
         self._lock = threading.Lock()
         self._used, self._measured_at = 0, -STORAGE_TRUSTED_SECONDS
+        self._reserved = 0
 
-    def put(self, kind: Kind, name: str, data: bytes, quota: int | None) -> None:
+    def put(self, kind: Kind, name: str, data: bytes, quota: int | None = None) -> None:
+        """Without a `quota` nothing is checked, as for bytes that were reserved."""
         if self.size(kind, name) is not None:
             return
         if quota is None:
             self._store.write(self._path(kind, name), data)
+            with self._lock:
+                self._used += len(data)
             return
         with self._lock:
-            if (
-                time.monotonic() > self._measured_at + STORAGE_TRUSTED_SECONDS
-                or self._used + len(data) > quota
-            ):
-                self._used, self._measured_at = self.bytes_used(), time.monotonic()
-            if self._used + len(data) > quota:
-                raise ApiError(
-                    429,
-                    "insufficient_quota",
-                    f"This key stores {self._used:,} of its {quota:,} bytes, and this needs {len(data):,} "
-                    "more. Delete captures or models, or ask for a larger quota.",
-                )
+            self._measure(len(data), quota)
+            self._grant(len(data), len(data), quota)
             self._store.write(self._path(kind, name), data)
             self._used += len(data)
+
+    def refresh(self, wanted: int, quota: int) -> None:
+        """The blocking I/O that precedes `reserve`."""
+        with self._lock:
+            self._measure(wanted, quota)
+
+    def reserve(self, least: int, most: int, quota: int | None) -> int:
+        """Sets aside as much of `most` bytes as the quota has left. For the event loop, as is `release`."""
+        granted = most if quota is None else self._grant(least, most, quota)
+        self._reserved += granted
+        return granted
+
+    def release(self, reserved: int) -> None:
+        self._reserved -= reserved
 
     def get(self, kind: Kind, name: str) -> bytes | None:
         return self._store.read(self._path(kind, name)) if _is_name(name) else None
@@ -61,6 +69,23 @@ class Artifacts:
 
     def bytes_used(self) -> int:
         return sum(self.sizes("models").values()) + sum(self.sizes("captures").values())
+
+    def _measure(self, wanted: int, quota: int) -> None:
+        stale = time.monotonic() > self._measured_at + STORAGE_TRUSTED_SECONDS
+        if stale or self._used + self._reserved + wanted > quota:
+            self._used, self._measured_at = self.bytes_used(), time.monotonic()
+
+    def _grant(self, least: int, most: int, quota: int) -> int:
+        if (left := quota - self._used) < least:
+            raise ApiError(
+                429,
+                "insufficient_quota",
+                f"This key stores {self._used:,} of its {quota:,} bytes, and this may need {least:,} "
+                "more. Delete captures or models, capture less, or ask for a larger quota.",
+            )
+        if left - self._reserved < (granted := min(most, left)):
+            raise ApiError(429, "rate_limit_exceeded", "Replies in progress hold this key's last storage.")
+        return granted
 
     def _path(self, kind: Kind, name: str) -> str:
         return f"{self._folder}/{kind}/{name}"

@@ -1,21 +1,30 @@
-"""The part of OpenAI's chat request that this server honours. Any other parameter is refused."""
+"""OpenAI's chat request. A parameter is honoured, or ignored if it cannot change the reply, or refused."""
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from steerscope.server.settings import MAX_CHOICES, MAX_MESSAGES, MAX_PARTS
 
-# Parameters that are not supported, with the value that asks for nothing. Many clients always send these.
-NEUTRAL: dict[str, Any] = {
-    "response_format": {"type": "text"},
-    "modalities": ["text"],
-    "store": False,
-    "tools": [],
-    "tool_choice": "none",
-    "tool_calls": [],
-    "annotations": [],
-    "include_obfuscation": False,
+# Labels, and hints about billing, caching or speed. Tools are refused, so how to call them does not matter.
+IGNORED = frozenset(
+    {"user", "metadata", "safety_identifier", "store", "service_tier", "parallel_tool_calls", "prediction"}
+    | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "prompt_cache_breakpoint"}
+    | {"cache_control", "include_obfuscation"}
+)
+
+# Parameters that are not supported, with the values that ask for nothing. Many clients always send these.
+NEUTRAL: dict[str, list[Any]] = {
+    "response_format": [{"type": "text"}],
+    "modalities": [["text"]],
+    "tools": [[]],
+    "tool_choice": ["none", "auto"],
+    "functions": [[]],
+    "function_call": ["none", "auto"],
+    "tool_calls": [[]],
+    "annotations": [[]],
+    "reasoning_effort": ["none"],
+    "verbosity": ["medium"],
 }
 
 
@@ -27,7 +36,11 @@ class _Strict(BaseModel):
     def _drop_what_asks_nothing(cls, fields: Any) -> Any:
         if not isinstance(fields, dict):
             return fields
-        return {name: value for name, value in fields.items() if value not in (None, NEUTRAL.get(name))}
+        return {
+            name: value
+            for name, value in fields.items()
+            if name not in IGNORED and value not in (None, *NEUTRAL.get(name, ()))
+        }
 
 
 class TextPart(_Strict):
@@ -38,6 +51,9 @@ class TextPart(_Strict):
 class Message(_Strict):
     role: Literal["system", "developer", "user", "assistant"]
     content: list[TextPart] = Field(max_length=MAX_PARTS, fail_fast=True)
+    name: str | None = Field(
+        None, max_length=256, description="Given to the chat template, which may use it."
+    )
 
     @field_validator("content", mode="before", json_schema_input_type=str | list[TextPart])
     @classmethod
@@ -46,7 +62,8 @@ class Message(_Strict):
 
     def plain(self) -> dict[str, str]:
         role = "system" if self.role == "developer" else self.role
-        return {"role": role, "content": "\n".join(part.text for part in self.content)}
+        message = {"role": role, "content": "\n".join(part.text for part in self.content)}
+        return message | {"name": self.name} if self.name else message
 
 
 class StreamOptions(_Strict):
@@ -75,7 +92,11 @@ class ChatRequest(_Strict):
     stream: bool = False
     stream_options: StreamOptions = Field(default_factory=StreamOptions)
     repetition_penalty: float = Field(1.0, ge=0.1, le=10, description="As in transformers; not OpenAI's.")
-    user: str | None = Field(None, description="A label of the client's own. It has no effect on the reply.")
+    loop_guard: bool = Field(False, description="Bans a token that would take an exact loop further.")
+    chat_template_kwargs: dict[str, JsonValue] = Field(
+        default_factory=dict,
+        description='Variables for the chat template, such as {"enable_thinking": true}.',
+    )
 
     @field_validator("stop", mode="before", json_schema_input_type=str | list[str])
     @classmethod
@@ -93,7 +114,7 @@ class ChatRequest(_Strict):
     def sampling(self) -> dict[str, Any]:
         """The fields that a `Row` takes as they are."""
         penalties = {"repetition_penalty", "frequency_penalty", "presence_penalty", "logit_bias"}
-        return self.model_dump(include={"temperature", "top_p", "stop", *penalties})
+        return self.model_dump(include={"temperature", "top_p", "stop", "loop_guard", *penalties})
 
     @property
     def reply_limit(self) -> int | None:

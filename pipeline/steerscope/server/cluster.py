@@ -141,7 +141,8 @@ def _deployment(
         ray_actor_options={"num_gpus": 1}
         if gpus
         else {"num_cpus": min(int(share), MAX_CPUS_A_REPLICA) or share},
-        max_ongoing_requests=max_queued,
+        # Ray's queue knows no keys, so requests should reach a replica, which admits or refuses them fairly.
+        max_ongoing_requests=4 * max_queued,
         max_queued_requests=max_queued,
         backpressure_config=BackpressureConfig(status_code=429, retry_after_s=RETRY_AFTER_SECONDS),
         graceful_shutdown_timeout_s=SHUTDOWN_SECONDS,

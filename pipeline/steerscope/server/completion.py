@@ -6,17 +6,19 @@ import json
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from steerscope.model import Row, Step
+from steerscope.model.rows import Reply
 from steerscope.protocol import CaptureReference, ChoiceRecord, Record
 from steerscope.server.batcher import Job
 from steerscope.server.chat_request import ChatRequest
-from steerscope.server.errors import CLIENT_LEFT, ApiError
+from steerscope.server.errors import CLIENT_LEFT, ApiError, log
 from steerscope.server.keys import LOCAL, Key
+from steerscope.server.observer import Observer
 from steerscope.server.service import Service
 from steerscope.server.settings import MAX_CAPTURE_BYTES, MAX_CHARACTERS_PER_TOKEN, MAX_LOGPROBS
-from steerscope.steering import Capture
+from steerscope.server.store import StorageError
 
 SEED_BITS = 48  # survives JavaScript's and spreadsheets' numbers
 
@@ -24,15 +26,15 @@ SEED_BITS = 48  # survives JavaScript's and spreadsheets' numbers
 @dataclass
 class Choice:
     record: ChoiceRecord
-    text: str = ""
+    steps: list[Step] = field(default_factory=list)
 
 
 class Completion:
-    """Making one blocks: it reads the store and tokenises."""
+    """The constructor does blocking I/O: it reads the store, and tokenises."""
 
     def __init__(self, service: Service, request: ChatRequest, key: Key) -> None:
         self.request, self._service, self._key = request, service, key
-        self._artifacts = service.accounts.artifacts(key)
+        self._artifacts, self._ledger = service.accounts.artifacts(key), service.accounts.ledger(key)
         self.prepared = service.conditions.find(request.model, self._artifacts)
         self._messages = [message.plain() for message in request.messages]
         self._seed = secrets.randbits(SEED_BITS) if request.seed is None else request.seed
@@ -40,11 +42,15 @@ class Completion:
             Choice(ChoiceRecord(seed=_choice_seed(self._seed, index))) for index in range(request.n)
         ]
         self._row = self._checked_row()
-        self._generated = 0
+        self._observer = (
+            Observer(service.model, self.prepared, self._messages, self._row.ids)
+            if self.prepared.reads
+            else None
+        )
 
     @property
     def usage(self) -> dict[str, int]:
-        prompt, completion = len(self._row.ids), self._generated
+        prompt, completion = len(self._row.ids), sum(len(choice.steps) for choice in self.choices)
         return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
 
     @property
@@ -58,77 +64,108 @@ class Completion:
             hardware=service.capabilities.hardware,
             versions=service.versions,
             replica=service.replica,
+            chat_format=service.capabilities.chat_format,
+            chat_template_kwargs=self.request.chat_template_kwargs,
             choices=[choice.record for choice in self.choices],
         )
 
     async def steps(self, client_left: Callable[[], Awaitable[None]]) -> AsyncGenerator[tuple[int, Step]]:
         """Yields (choice, step). By a choice's last step its capture is stored; by the end, all is billed."""
-        async with self._allowance() as max_tokens:
-            rows = [replace(self._row, seed=c.record.seed, max_tokens=max_tokens) for c in self.choices]
-            if max_tokens < self._row.max_tokens:  # the quota may have put a captured position out of reach
-                self._service.model.check(rows[0])
-            job = Job(rows, self.request.stream)
-            self._service.batcher.submit(job)
-            watch = asyncio.create_task(_stop_when(client_left, job))
+        async with self._storage() as storable:
+            job, reserved = await self._submit(storable)
+            watch, charged = asyncio.create_task(_stop_when(client_left, job)), True
             try:
                 unfinished = len(job.rows)
                 while unfinished:
                     if isinstance(item := await job.take(), ApiError):
+                        charged = item.status == CLIENT_LEFT  # otherwise the model failed
                         raise item
                     index, step = item
                     await self._accept(self.choices[index], step)
                     unfinished -= step.finish is not None
                     yield item
+            except StorageError:
+                charged = False
+                raise
             finally:
-                self._generated = job.generated
                 watch.cancel()
-                self._service.batcher.release(job)
+                # Shielded, so that it is written even if this task is cancelled because the client left.
+                await asyncio.shield(self._bill(job, reserved, charged))
 
     @asynccontextmanager
-    async def _allowance(self) -> AsyncIterator[int]:
-        """Yields how many tokens each choice may have, and afterwards charges the key for what was used."""
-        prompt, count = len(self._row.ids), len(self.choices)
-        ledger = self._service.accounts.ledger(self._key)
-        if self._key.token_quota is not None:
-            await asyncio.to_thread(ledger.refresh)
-        most = prompt + count * self._row.max_tokens
-        reserved = ledger.reserve(
-            most if self.request.reply_limit else prompt + count, most, self._key.token_quota
+    async def _storage(self) -> AsyncIterator[int]:
+        """Holds room for the captures, and yields how many tokens each choice may then have."""
+        store, longest, count = self._service.store, self._row.max_tokens, len(self.choices)
+        if not (self._observer and self.prepared.condition.capture):
+            if store.failing and self._key is not LOCAL:  # the bill is an empty file
+                await asyncio.to_thread(store.check_room, 0)
+            yield longest
+            return
+        fixed, each_token = self._observer.capture_bytes
+        most = count * (fixed + each_token * longest)
+        least, quota = (
+            most if self.request.reply_limit else count * (fixed + each_token),
+            self._key.storage_quota,
         )
+
+        def look() -> None:
+            store.check_room(least)
+            if quota is not None:
+                self._artifacts.refresh(most, quota)
+
+        await asyncio.to_thread(look)
+        reserved = self._artifacts.reserve(least, most, quota)
         try:
-            yield (reserved - prompt) // count
+            yield (reserved // count - fixed) // each_token if each_token else longest
         finally:
-            read = prompt if self._generated else 0
-            self._service.metrics.count_tokens(read, self._generated)
-            ledger.settle(reserved, read + self._generated)
-            if self._key is not LOCAL:
-                # Shielded, so that it is written even if this task is cancelled because the client left.
-                await asyncio.shield(asyncio.to_thread(ledger.write))
+            self._artifacts.release(reserved)
+
+    async def _submit(self, longest: int) -> tuple[Job, int]:
+        """Returns the running job, and the tokens of the key's quota that it holds."""
+        prompt, count, quota = len(self._row.ids), len(self.choices), self._key.token_quota
+        if quota is not None:
+            await asyncio.to_thread(self._ledger.refresh)
+        most = prompt + count * longest
+        reserved = self._ledger.reserve(most if self.request.reply_limit else prompt + count, most, quota)
+        try:
+            max_tokens = (reserved - prompt) // count
+            rows = [replace(self._row, seed=c.record.seed, max_tokens=max_tokens) for c in self.choices]
+            if max_tokens < self._row.max_tokens:  # a quota may have put a captured position out of reach
+                self._service.model.check(rows[0])
+            job = Job(rows, self._key.name, self.request.stream)
+            self._service.batcher.submit(job)
+        except BaseException:
+            self._ledger.settle(reserved, 0)
+            raise
+        return job, reserved
+
+    async def _bill(self, job: Job, reserved: int, charged: bool) -> None:
+        """Charges the work that was done, whether or not the client stayed for it."""
+        await self._service.batcher.release(job)
+        prompt, completion = (job.prefilled, job.generated) if charged else (0, 0)
+        self._service.metrics.count_tokens(prompt, completion)
+        self._ledger.settle(reserved, prompt + completion)
+        if self._key is not LOCAL:
+            try:
+                await asyncio.to_thread(self._ledger.write)
+            except StorageError as error:  # the reply is sound, and the next write will include its tokens
+                log.error("%s", error)
 
     async def _accept(self, choice: Choice, step: Step) -> None:
-        choice.text += step.text
+        choice.steps.append(step)
         if step.finish == "not_finite":
             raise ApiError(400, "not_finite", "The model's activations overflowed. Use a lower strength.")
-        if step.finish and self.prepared.reads:
-            await asyncio.to_thread(self._observe, choice, step)
+        if step.finish and self._observer:
+            await asyncio.to_thread(self._observe, self._observer, choice)
 
-    def _observe(self, choice: Choice, step: Step) -> None:
-        spec, condition = self.prepared.reads, self.prepared.condition
-        assert spec and step.captured is not None
-        capture = Capture.from_residuals(
-            step.captured,
-            len(self._row.ids),
-            spec,
-            self._service.model.identity,
-            json.dumps(self._messages, ensure_ascii=False),
-            choice.text if spec.source == "generation" else None,
-            condition.intervention,
-        )
-        self.prepared.observe(capture, choice.record)
-        if condition.capture:
-            data = capture.to_bytes()
+    def _observe(self, observer: Observer, choice: Choice) -> None:
+        reply = Reply(choice.steps)
+        observer.score(reply, choice.record)
+        if self.prepared.condition.capture:
+            # Without keys, the id is all that keeps others from a capture.
+            data = observer.capture_file(reply, unguessable=self._key is LOCAL)
             reference = CaptureReference(id=hashlib.sha256(data).hexdigest(), bytes=len(data))
-            self._artifacts.put("captures", reference.id, data, self._key.storage_quota)
+            self._artifacts.put("captures", reference.id, data)
             choice.record.capture = reference
 
     def _checked_row(self) -> Row:
@@ -149,11 +186,12 @@ class Completion:
         return row
 
     def _prompt_ids(self) -> list[int]:
-        context = self._service.model.context_length
-        characters = sum(len(part.text) for message in self.request.messages for part in message.content)
+        context, options = self._service.model.context_length, self.request.chat_template_kwargs
+        characters = sum(len(message["content"]) + len(message.get("name", "")) for message in self._messages)
+        characters += len(json.dumps(options, ensure_ascii=False)) if options else 0
         if characters > MAX_CHARACTERS_PER_TOKEN * context:  # too long to be worth tokenising
             size = f"{characters} characters"
-        elif len(ids := self._service.model.encode(self._messages)) >= context:
+        elif len(ids := self._service.model.encode(self._messages, template_options=options)) >= context:
             size = f"{len(ids)} tokens"
         else:
             return ids

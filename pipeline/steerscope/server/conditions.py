@@ -8,11 +8,11 @@ from typing import Any
 
 from steerscope.errors import SteerscopeError
 from steerscope.model import Model
-from steerscope.protocol import ChoiceRecord, Condition
+from steerscope.protocol import Condition
 from steerscope.server.accounts import Artifacts
 from steerscope.server.errors import ApiError
 from steerscope.server.settings import MAX_EDITS
-from steerscope.steering import Capture, CaptureSpec, Intervention, SparseAutoencoder
+from steerscope.steering import CaptureSpec, Intervention, SparseAutoencoder
 
 CONDITIONS_KEPT_PARSED = 256
 
@@ -32,12 +32,6 @@ class Prepared:
         edits = [edit.describe() for edit in self.condition.intervention.edits]
         digest = self.condition.intervention.digest if edits else None
         return {"intervention": digest, "edits": edits, "capture": self.reads}
-
-    def observe(self, capture: Capture, record: ChoiceRecord) -> None:
-        probes = self.condition.probes
-        record.probe_scores = {name: probe.score(capture).tolist() for name, probe in probes.items()}
-        if self.dictionary:
-            record.top_features = self.dictionary.top_features(capture, self.condition.top_features)
 
 
 class Conditions:
@@ -134,17 +128,13 @@ class Conditions:
                     f"Add layer {min(missing)} to the capture: a probe or the features read it."
                 )
         elif needed:
-            ways = {
-                probe.spec.model_copy(update={"layers": tuple(sorted(needed))})
-                for probe in condition.probes.values()
-            }
+            scored: dict[str, Any] = {"layers": tuple(sorted(needed)), "stage": "after_steering"}
+            ways = {probe.spec.model_copy(update=scored) for probe in condition.probes.values()}
             if len(ways) > 1:
                 raise SteerscopeError(
                     "These probes were fitted at different positions. Say which, with a capture."
                 )
-            spec = (
-                ways.pop() if ways else CaptureSpec(layers=tuple(needed), position="all", source="generation")
-            )
+            spec = ways.pop() if ways else CaptureSpec(**scored, position="all", source="generation")
         if spec and spec.source == "replay":
             message = 'The server captures with source "prompt" or "generation". Replay with model.capture().'
             raise ApiError(400, "unsupported_capability", message, "capture.source")

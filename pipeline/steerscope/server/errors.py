@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from steerscope.errors import SteerscopeError
 from steerscope.server.settings import RETRY_AFTER_SECONDS
+from steerscope.server.store import StorageError
 
 CLIENT_LEFT = 499
 QUOTED_CHARACTERS = 200
@@ -28,6 +29,9 @@ class ApiError(Exception):
         match error:
             case ApiError():
                 return error
+            case StorageError():
+                log.error("%s", error)
+                return cls(507, "insufficient_storage", f"The server cannot store artifacts: {error.cause}.")
             case SteerscopeError():
                 return cls(400, "invalid_value", str(error))
             case RequestValidationError():
@@ -52,8 +56,8 @@ class ApiError(Exception):
     @property
     def response(self) -> Response:
         headers = {}
-        if self.code == "insufficient_quota":
-            headers["X-Should-Retry"] = "false"  # OpenAI's clients retry any other 429
+        if self.code in ("insufficient_quota", "insufficient_storage"):
+            headers["X-Should-Retry"] = "false"  # OpenAI's clients retry any other 429 or 5xx
         elif self.status in (429, 503):
             headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
         elif self.status == 401:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import secrets
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import Any
 
@@ -13,29 +13,32 @@ from fastapi.responses import StreamingResponse
 from starlette.background import BackgroundTask
 
 from steerscope.model import Model, Step
+from steerscope.model.rows import Reply
 from steerscope.server.completion import Completion
 from steerscope.server.errors import ApiError
-
-LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity
+from steerscope.server.logprobs import Entry, LogprobAligner
 
 Steps = AsyncGenerator[tuple[int, Step]]
 
 
 async def whole_reply(completion: Completion, steps: Steps, model: Model) -> Response:
-    by_choice: list[list[Step]] = [[] for _ in completion.choices]
     async with aclosing(steps):
-        async for index, step in steps:
-            by_choice[index].append(step)
+        async for _ in steps:
+            pass
+
+    def logprobs(reply: Reply) -> dict[str, Any]:
+        aligner = LogprobAligner(model)
+        return _logprobs([entry for step in reply.steps for entry in aligner.push(step)[1]])
 
     def render() -> Response:
         choices = [
             {
                 "index": index,
-                "message": {"role": "assistant", "content": completion.choices[index].text, "refusal": None},
-                "logprobs": _logprobs(own, model),
-                "finish_reason": own[-1].finish,
+                "message": {"role": "assistant", "content": reply.text, "refusal": None},
+                "logprobs": logprobs(reply) if completion.request.logprobs else None,
+                "finish_reason": reply.finish,
             }
-            for index, own in enumerate(by_choice)
+            for index, reply in enumerate(Reply(choice.steps) for choice in completion.choices)
         ]
         fields = {"choices": choices, "usage": completion.usage, **_record(completion)}
         return Response(
@@ -61,15 +64,17 @@ async def _events(
     completion: Completion, first: tuple[int, Step], steps: Steps, model: Model
 ) -> AsyncIterator[str]:
     head = _head(completion, "chat.completion.chunk")
+    aligners = [LogprobAligner(model) for _ in completion.choices] if completion.request.logprobs else None
 
     def event(choices: list[dict[str, Any]], **fields: Any) -> str:
         return f"data: {json.dumps(head | {'choices': choices} | fields)}\n\n"
 
     def delta(index: int, step: Step) -> dict[str, Any]:
+        text, entries = aligners[index].push(step) if aligners else (step.text, None)
         return {
             "index": index,
-            "delta": {"content": step.text},
-            "logprobs": _logprobs([step], model),
+            "delta": {"content": text},
+            "logprobs": None if entries is None else _logprobs(entries),
             "finish_reason": step.finish,
         }
 
@@ -103,16 +108,5 @@ def _record(completion: Completion) -> dict[str, Any]:
     return {"steerscope": completion.record.model_dump(mode="json")}
 
 
-def _logprobs(steps: Sequence[Step], model: Model) -> dict[str, Any] | None:
-    def entry(token: int, logprob: float) -> dict[str, Any]:
-        spelling = list(model.token_bytes(token))
-        return {"token": model.label(token), "logprob": max(logprob, LEAST_LOGPROB), "bytes": spelling}
-
-    if steps[0].logprob is None:
-        return None
-    content = [
-        entry(step.token, step.logprob) | {"top_logprobs": [entry(*top) for top in step.top_logprobs]}
-        for step in steps
-        if step.logprob is not None and step.token not in model.end_ids
-    ]
-    return {"content": content, "refusal": None}
+def _logprobs(entries: list[Entry]) -> dict[str, Any]:
+    return {"content": entries, "refusal": None}

@@ -15,9 +15,10 @@ from steerscope.server.bodies import BoundedRoute
 from steerscope.server.chat_request import ChatRequest
 from steerscope.server.completion import Completion
 from steerscope.server.errors import ApiError
-from steerscope.server.keys import Key
+from steerscope.server.keys import LOCAL, Key
 from steerscope.server.replies import streamed_reply, whole_reply
 from steerscope.server.service import Service
+from steerscope.server.store import LEAST_ROOM_BYTES, StorageError
 
 QUICK_BODY_BYTES = 4096
 _STARTED = int(time.time())
@@ -55,7 +56,7 @@ async def create_chat_completion(body: ChatRequest, request: Request) -> Respons
 
     service, key = await _service(request), await _key(request)  # the busy route skips Depends
     # Handing work to a thread costs more than preparing a short prompt from a folder does.
-    quick = service.store_is_local and len(await request.body()) <= QUICK_BODY_BYTES
+    quick = service.store.folder and len(await request.body()) <= QUICK_BODY_BYTES
     prepare = partial(Completion, service, body, key)
     completion = prepare() if quick else await asyncio.to_thread(prepare)
     reply = streamed_reply if body.stream else whole_reply
@@ -63,9 +64,9 @@ async def create_chat_completion(body: ChatRequest, request: Request) -> Respons
 
 
 @router.get("/v1/models")
-def list_models(service: Served, artifacts: Owned) -> Listing[ModelCard]:
-    """The unsteered model under both of its names, then the conditions that you have registered."""
-    names = service.conditions.unsteered_names + service.conditions.names(artifacts)
+def list_models(service: Served, artifacts: Owned, key: Caller) -> Listing[ModelCard]:
+    """The unsteered model under both of its names, then the conditions that your key has registered."""
+    names = service.conditions.unsteered_names + ([] if key is LOCAL else service.conditions.names(artifacts))
     return Listing(data=[ModelCard(id=name, created=_STARTED) for name in names])
 
 
@@ -92,7 +93,15 @@ def delete_model(name: str, service: Served, artifacts: Owned) -> Deleted:
 
 
 @router.get("/v1/captures")
-def list_captures(artifacts: Owned) -> Listing[CaptureReference]:
+def list_captures(artifacts: Owned, key: Caller) -> Listing[CaptureReference]:
+    """Needs a server with keys."""
+    if key is LOCAL:
+        raise ApiError(
+            403,
+            "keys_required",
+            "Without API keys the server cannot tell whose a capture is, so it lists none. "
+            "Keep the id in each reply, or serve with --keys.",
+        )
     return Listing(
         data=[CaptureReference(id=name, bytes=size) for name, size in artifacts.sizes("captures").items()]
     )
@@ -142,6 +151,10 @@ async def health(service: Served) -> dict[str, str]:
     """Needs no key."""
     if not service.batcher.healthy:
         raise ApiError(503, "unhealthy", "The model keeps failing.")
+    try:
+        await asyncio.to_thread(service.store.check_room, LEAST_ROOM_BYTES)
+    except StorageError as error:
+        raise ApiError(503, "unhealthy", f"The server cannot store artifacts: {error.cause}.") from None
     return {"status": "ok"}
 
 

@@ -1,9 +1,11 @@
 """One replica's state: the loaded model, its decode thread, and its view of the shared store."""
 
+import hashlib
 import platform
 import secrets
 from importlib.metadata import version
 
+import numpy as np
 import torch
 
 from steerscope import __version__
@@ -25,9 +27,8 @@ class Service:
             raise SteerscopeError(f"{model.identity.name} has no chat template, so it cannot serve chats.")
         self.model = model
         self.replica = secrets.token_hex(6)
-        store = Store(settings.artifacts)
-        self.store_is_local = store.folder is not None
-        self.accounts = Accounts(store, self.replica)
+        self.store = Store(settings.artifacts)
+        self.accounts = Accounts(self.store, self.replica)
         self.conditions = Conditions(model, SparseAutoencoder.load(settings.sae) if settings.sae else None)
         self.batcher = Batcher(model, settings.max_queued)
         self.metrics = Metrics(self.replica, lambda: self.batcher.open_rows)
@@ -42,6 +43,7 @@ class Service:
             model=model.identity,
             precision=str(model.network.dtype).removeprefix("torch."),
             hardware=_hardware(model.device),
+            chat_format=_chat_format(model),
             supports=Supported(
                 generation=True,
                 capture=True,
@@ -58,6 +60,20 @@ class Service:
                 queued_rows=settings.max_queued,
             ),
         )
+
+
+def _chat_format(model: Model) -> str | None:
+    """Model names do not cover a think block, a pinned date or an end of turn that Steerscope adds."""
+    greeting = [{"role": "user", "content": "Hello"}]
+    try:
+        text = model.vocabulary.template.render(greeting)
+    except SteerscopeError:  # the template needs a system message, or options
+        return None
+    stated = [model.tokenizer.eos_token_id, *np.ravel(model.network.generation_config.eos_token_id)]
+    plain = model.tokenizer.apply_chat_template(greeting, tokenize=False, add_generation_prompt=True)
+    if text == plain and model.vocabulary.end_of_turn in (None, *stated):
+        return None
+    return hashlib.sha256(f"{text}{sorted(model.end_ids)}".encode()).hexdigest()[:12]
 
 
 def _hardware(device: torch.device) -> str:

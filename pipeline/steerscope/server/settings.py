@@ -24,5 +24,5 @@ class Settings:
     keys: str | None = None
     # The folder of a sparse autoencoder.
     sae: str | None = None
-    # Replies being generated or waiting their turn, on each replica. More are refused with 429.
+    # Replies being generated or waiting their turn, on each replica. Past it, a key over its share gets 429.
     max_queued: int = 1024

@@ -1,5 +1,8 @@
 """Files in a folder or at any fsspec URL. A reader sees the whole of a file or none of it."""
 
+import errno
+import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +12,15 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from steerscope.errors import SteerscopeError
+
+# With less room than this, a store counts as full.
+LEAST_ROOM_BYTES = 2**20
+
+
+class StorageError(SteerscopeError):
+    def __init__(self, root: str, cause: str) -> None:
+        super().__init__(f"Cannot write to {root}: {cause}.")
+        self.cause = cause
 
 
 class Store:
@@ -20,8 +32,31 @@ class Store:
             raise SteerscopeError(f"Cannot open {url}: {error}") from None
         self._root = root.rstrip("/")
         self.folder = Path(root) if isinstance(self._files, LocalFileSystem) else None
+        self._failing_size: int | None = None  # writes of this size failed, and none has worked since
+
+    @property
+    def failing(self) -> bool:
+        return self._failing_size is not None
+
+    def check_room(self, size: int) -> None:
+        """Raises what writing `size` bytes would, as far as the free space and the last failure tell."""
+        if self.folder and self.folder.is_dir() and (free := shutil.disk_usage(self.folder).free) < size:
+            cause = f"{os.strerror(errno.ENOSPC)} ({free:,} bytes are free, and {size:,} are needed)"
+            raise StorageError(self._root, cause)
+        if (failing := self._failing_size) is not None and size >= failing:
+            with self.marked(failing):
+                pass
 
     def write(self, name: str, data: bytes) -> None:
+        try:
+            self._write(name, data)
+        except OSError as error:
+            self._failing_size = min(len(data), LEAST_ROOM_BYTES)
+            raise StorageError(self._root, error.strerror or str(error)) from error
+        if len(data) >= (self._failing_size or 0):
+            self._failing_size = None
+
+    def _write(self, name: str, data: bytes) -> None:
         if self.folder:
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
         folder = self._path(name).rpartition("/")[0]
@@ -66,13 +101,10 @@ class Store:
             self._files.rm_file(self._path(name))
 
     @contextmanager
-    def marked(self) -> Iterator[str]:
+    def marked(self, size: int = 0) -> Iterator[str]:
         """Yields the name of a passing file, which shows that the store can be written and who shares it."""
         name = f".{uuid.uuid4().hex}"
-        try:
-            self.write(name, b"")
-        except OSError as error:
-            raise SteerscopeError(f"Cannot write to {self._root}: {error.strerror or error}.") from None
+        self.write(name, bytes(size))
         try:
             yield name
         finally:

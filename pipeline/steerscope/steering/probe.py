@@ -87,13 +87,17 @@ class Probe(_Header, Stored):
 
     def score(self, activations: Capture | ArrayLike) -> NDArray[np.float64]:
         """The probability of the positive label, for each row."""
+        return np.exp(-np.logaddexp(0, -self.logit(activations)))
+
+    def logit(self, activations: Capture | ArrayLike) -> NDArray[np.float64]:
+        """The log-odds of the positive label, which go on changing where the probability saturates."""
         if isinstance(activations, Capture):
             self.check(activations.model)
             activations = activations[self.layer]
         rows = np.asarray(activations, dtype=np.float64)
         if rows.shape[-1:] != self.weights.shape:
             raise SteerscopeError(f"The probe reads rows of width {self.weights.size}, not {rows.shape}.")
-        return np.exp(-np.logaddexp(0, -(rows @ self.weights + self.bias)))
+        return rows @ self.weights + self.bias
 
     def steer(
         self, strength: float, scope: Scope = "generated_tokens", normalisation: Normalisation | None = None

@@ -10,7 +10,7 @@ from edsl import Agent, Cache, QuestionFreeText, QuestionMultipleChoice, Results
 import steerscope as ss
 from steerscope import edsl
 from steerscope.edsl import jobs
-from steerscope.edsl.answers import status_of
+from steerscope.edsl.statuses import status_of
 from tests.server.clients import paused
 from tests.support.server import running_server, wait_for
 from tests.support.yardstick import random_direction

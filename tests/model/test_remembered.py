@@ -47,7 +47,7 @@ def test_a_damaged_fingerprint_is_taken_again(tiny_llama, cache):
 def test_a_fingerprint_is_taken_again_when_its_code_changes(tiny_llama, tmp_path):
     before = open_checkpoint(tiny_llama).fingerprint
     code = shutil.copytree(Path(ss.__file__).parent, tmp_path / "steerscope") / "model/fingerprint.py"
-    code.write_text(code.read_text().replace("sha256", "sha3_256"))
+    code.write_text(code.read_text().replace("hashed = hashlib.sha256", "hashed = hashlib.sha3_256"))
     program = f"from steerscope.model import open_checkpoint as o; print(o({str(tiny_llama)!r}).fingerprint)"
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     assert (

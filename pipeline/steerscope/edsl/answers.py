@@ -1,37 +1,35 @@
 """Reads EDSL results as one record for each question asked, with what the model really wrote."""
 
-import json
-import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from edsl import Results
 
 from steerscope.edsl.artifacts import Artifacts, References
+from steerscope.edsl.statuses import Status, status_of
 from steerscope.errors import SteerscopeError
 from steerscope.protocol import Record
 from steerscope.steering import Capture, Intervention
 from steerscope.steering.files import PathLike
-
-Status = Literal["exact", "repaired", "malformed", "failed"]
-"""The reply was the answer; EDSL found one in it ("not Risky" gives Risky); it found none; no reply came."""
-
-_DECORATION = " \t\"'`*.!“”"
 
 
 @dataclass(frozen=True)
 class Answer:
     question: str
     value: Any
-    """As EDSL gives it."""
+    """As EDSL gives it, or None if that is a number which the model did not write."""
     text: str | None
     status: Status
     result: Any = field(repr=False)
     """EDSL's `Result`, with its scenario, agent, model and iteration."""
     response: dict[str, Any] = field(repr=False)
     artifacts: Artifacts = field(repr=False)
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether the reply reached `max_tokens` or the context's end, in its answer or after it."""
+        return _is_cut_off(self.response)
 
     @property
     def record(self) -> Record | None:
@@ -76,28 +74,26 @@ def answers(results: Results, question: str | None = None, artifacts: PathLike |
     for result in results:
         for name in [question] if question else questions:
             if response := result["raw_model_response"].get(f"{name}_raw_model_response"):
-                value, text = (
-                    result["answer"].get(name),
-                    result["generated_tokens"].get(f"{name}_generated_tokens"),
+                value, reply = result["answer"].get(name), _reply(response)
+                cut_off = _is_cut_off(response)
+                if reply is None:  # The request failed, or went to a model of another kind.
+                    reply = result["generated_tokens"].get(f"{name}_generated_tokens")
+                status = (
+                    "failed" if "error" in response else status_of(questions[name], value, reply, cut_off)
                 )
-                status = "failed" if "error" in response else status_of(questions[name], value, text)
+                value, text = None if status == "malformed" else value, reply and reply.strip()
                 folder = Path(artifacts or References.of(response).folder).expanduser()
                 found.append(Answer(name, value, text, status, result, response, Artifacts(folder)))
     return found
 
 
-def status_of(question: Any, value: Any, text: str | None) -> Status:
-    if value is None:
-        return "malformed"
-    whole = (text or "").strip()
-    line = whole.partition("\n")[0].strip()  # EDSL takes later lines as a comment
-    plain = line.strip(_DECORATION).casefold()
-    with suppress(ValueError):
-        if json.loads(line) == value:
-            return "exact"
-    by_code = getattr(question, "use_code", False) or getattr(
-        getattr(question, "enumeration", None), "is_enumerated", False
-    )
-    is_code = by_code and re.fullmatch(r"\d+|[a-z]", plain)
-    said = is_code or whole == str(value).strip() or plain == str(value).strip(_DECORATION).casefold()
-    return "exact" if said else "repaired"
+def _reply(response: dict[str, Any]) -> str | None:
+    return _choice(response).get("message", {}).get("content")
+
+
+def _is_cut_off(response: dict[str, Any]) -> bool:
+    return _choice(response).get("finish_reason") == "length"
+
+
+def _choice(response: dict[str, Any]) -> dict[str, Any]:
+    return response["choices"][0] if "steerscope" in response else {}

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from steerscope.errors import SteerscopeError
 from steerscope.steering import Capture, Intervention
-from steerscope.steering.files import replacing
+from steerscope.steering.files import check_not_lfs_pointers, replacing
 
 DEFAULT_FOLDER = "steerscope-artifacts"
 FIELD = "steerscope_files"
@@ -68,11 +68,15 @@ class Artifacts:
         with replacing(self.folder / name) as draft:
             draft.write_bytes(content)
 
+    def _file(self, name: str | None) -> Path:
+        return self.folder / Path(name or "").name  # results may come from anyone, so a name is never a path
+
     def _read(self, name: str | None) -> bytes | None:
-        file = self.folder / Path(name or "").name  # results may come from anyone, so a name is never a path
+        file = self._file(name)
         return file.read_bytes() if file.is_file() else None
 
     def _lost(self, name: str | None) -> SteerscopeError:
+        check_not_lfs_pointers(self._file(name))
         return SteerscopeError(
             f"{name} is missing from {self.folder}, or damaged. If the folder has moved, pass it as "
             "`artifacts`. Otherwise run the job again: only the lost requests are repeated."

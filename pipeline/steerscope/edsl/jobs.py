@@ -13,6 +13,7 @@ from edsl.jobs.data_structures import RunConfig, RunEnvironment, RunParameters
 from edsl.tasks import TaskHistory
 
 from steerscope import progress
+from steerscope.edsl.answers import answers
 from steerscope.edsl.served_model import ServedModel
 from steerscope.errors import SteerscopeError
 from steerscope.steering import CaptureSpec
@@ -44,13 +45,16 @@ def run(jobs: Jobs, capture: CaptureSpec | Iterable[int] | int | None = None, **
             "The job has no Steerscope model. Add one: survey.by(steerscope.edsl.connect(url))."
         )
     _check_options(options)
+    models = list(jobs.models)
     if capture is not None:
         if len(served) < len(jobs.models):
             raise SteerscopeError(
                 "Only Steerscope models can be captured. Run the others in a job of their own."
             )
         spec = _as_spec(capture)
-        jobs = _changed(jobs, models=[model.under(capture=spec) for model in served])
+        models = [model.under(capture=spec) for model in served]
+    models = [model.for_survey(jobs.survey) if isinstance(model, ServedModel) else model for model in models]
+    jobs = _changed(jobs, models=models)
     at_once = min(PART_REQUESTS, *(model.capabilities.limits.queued_rows for model in served))
     options = {"max_concurrency": at_once} | options | _LOCAL
 
@@ -60,6 +64,7 @@ def run(jobs: Jobs, capture: CaptureSpec | Iterable[int] | int | None = None, **
         if not isinstance(results, Results):  # the job ends in a method such as to_pandas
             return results
         failures += _mark_failures(results)
+        _clear_malformed(results)
         for result in results:
             result.indices = {axis: result.indices[axis] + offsets[axis] for axis in _AXES}
         parts.append(results)
@@ -123,6 +128,14 @@ def _mark_failures(results: Results) -> list[str]:
         for result in blank:
             result["raw_model_response"][field] = {"error": messages[0] + doubt}
     return [message for messages in errors.values() for message in messages]
+
+
+def _clear_malformed(results: Results) -> None:
+    """Takes misread numbers out of EDSL's own columns, and puts back text that was kept from its repair."""
+    for answer in answers(results):
+        if answer.status == "malformed":
+            answer.result["answer"][answer.question] = None
+            answer.result["generated_tokens"][f"{answer.question}_generated_tokens"] = answer.text
 
 
 def _as_spec(capture: CaptureSpec | Iterable[int] | int) -> CaptureSpec:

@@ -15,11 +15,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from edsl import Survey
 from edsl.language_models import LanguageModel, ModelList
 from edsl.language_models.price_manager import ResponseCost
 
 from steerscope.edsl.artifacts import DEFAULT_FOLDER, FIELD, Artifacts, References
 from steerscope.edsl.connection import Connection, RefusedError, wait_for
+from steerscope.edsl.numbers import read_number
 from steerscope.errors import SteerscopeError
 from steerscope.protocol import Capabilities, Condition, Record
 from steerscope.steering import Direction, Intervention, Probe, Scope
@@ -61,6 +63,8 @@ class ServedModel(LanguageModel):
         "top_logprobs": 3,
         "stop": None,
         "seed": None,
+        "loop_guard": None,
+        "chat_template_kwargs": None,
     }
     key_sequence = ("choices", 0, "message", "content")
     usage_sequence = ("usage",)
@@ -72,6 +76,7 @@ class ServedModel(LanguageModel):
         self.connection = connection
         self.capabilities = capabilities
         self.condition = Condition()
+        self.questions: dict[str, Any] = {}
         self.artifacts = Artifacts(artifacts.expanduser().resolve())
 
     def copy(self) -> Self:
@@ -109,6 +114,12 @@ class ServedModel(LanguageModel):
         twin.model = wait_for(self.connection.register(twin.condition))
         return twin
 
+    def for_survey(self, survey: Survey) -> Self:
+        """A copy that knows the questions, since EDSL tells a model only their names and types."""
+        twin = self.copy()
+        twin.questions = survey.question_names_to_questions()
+        return twin
+
     # What EDSL calls
 
     async def async_get_response(
@@ -125,6 +136,9 @@ class ServedModel(LanguageModel):
         if self.condition.intervention.edits:
             references.intervention = self.artifacts.keep_intervention(self.condition.intervention)
         response[FIELD] = references.model_dump() | {"folder": str(self.artifacts.folder)}
+        if options.get("question_type") == "numerical":
+            question = self.questions.get(options.get("question_name", ""))
+            return answer._replace(edsl_dict=_with_number(answer.edsl_dict, question))
         return answer
 
     async def async_execute_model_call(
@@ -173,14 +187,32 @@ class ServedModel(LanguageModel):
     def _request(self, user_prompt: str, system_prompt: str) -> dict[str, Any]:
         turns = {"system": system_prompt, "user": user_prompt}
         messages = [{"role": role, "content": text} for role, text in turns.items() if text]
-        request = {"model": self.model, "messages": messages, **self.parameters}
+        given = {name: value for name, value in self.parameters.items() if value is not None}
+        request = {"model": self.model, "messages": messages, **given}
         if not request["logprobs"]:
             del request["top_logprobs"]
-        if request["seed"] is not None:
+        if "seed" in request:
             # Not the model's name, so that conditions share their draws and can be compared in pairs.
             draw = json.dumps([request["seed"], messages, _iteration.get()])
             request["seed"] = int.from_bytes(hashlib.sha256(draw.encode()).digest()[:6])
         return request
+
+
+def _with_number(parsed: Any, question: Any) -> Any:
+    """Reads the number before EDSL does, so that later questions and skip rules get the right one."""
+    if (number := read_number(parsed.generated_tokens)) is not None and _is_in_range(number, question):
+        return parsed._replace(answer=number)
+    # EDSL's repair would take any digits that it finds in these.
+    return parsed._replace(answer=None, generated_tokens=None, comment=None)
+
+
+def _is_in_range(number: float, question: Any) -> bool:
+    if question is None or question.permissive:
+        return True
+    low, high = question.min_value, question.max_value  # None, a number or a template
+    return not (isinstance(low, int | float) and number < low) and not (
+        isinstance(high, int | float) and number > high
+    )
 
 
 @dataclass(frozen=True)

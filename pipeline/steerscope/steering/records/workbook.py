@@ -40,7 +40,7 @@ def workbook_records(path: Path, schema: Schema) -> Iterator[Record]:
     name, *others = headers or sheets
     rows = sheets[name]
     if not headers and (others or not schema.takes_bare_values or any(filled(row)[1:] for row in rows)):
-        raise schema.no_header(", ".join(map(str, next(filter(filled, rows)))))
+        raise schema.no_header(", ".join(map(str, next(row for row in rows if filled(row)))))
     if others:
         raise SteerscopeError(f"The sheets {name!r} and {others[0]!r} both hold {schema.name}. Keep one.")
     if headers:

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, which are both a run of values. Objects are tuples here, so no repeated key is lost."""
+"""JSON and JSON Lines, both a run of values. Objects are tuples here, so no repeated key is lost."""
 
 import json
 import re

@@ -95,8 +95,6 @@ class Capabilities(BaseModel):
     hardware: str
     supports: Supported
     limits: Limits
-    # As in `Record`.
-    chat_format: str | None = None
 
 
 class CaptureReference(BaseModel):
@@ -141,7 +139,5 @@ class Record(BaseModel):
     hardware: str
     versions: dict[str, str]
     replica: str
-    # A hash of how chats are rendered and ended, or None where that is as transformers does it by default.
-    chat_format: str | None = None
     chat_template_kwargs: dict[str, Any] = {}
     choices: list[ChoiceRecord]

@@ -141,7 +141,7 @@ def test_a_last_message_of_the_assistants_is_continued(client, model):
     assert "".join(read.tokens).endswith("assistant\nThe class is")
 
 
-def test_thinking_is_off_unless_the_template_is_asked_for_it(client, tmp_path):
+def test_thinking_is_off_unless_the_template_is_asked_for_it(tmp_path):
     template = (
         CHAT_TEMPLATE + "{{ '<think></think>' if enable_thinking is false }}{{ mood }}{{ messages[0].name }}"
     )
@@ -154,7 +154,6 @@ def test_thinking_is_off_unless_the_template_is_asked_for_it(client, tmp_path):
         assert "".join(reasoner.capture(asked).tokens).endswith("assistant\nGladly, Ada")
         assert "".join(reasoner.capture(reasoner.chat("Hi", name)).tokens).endswith("\n<think></think>")
     assert record(asked).chat_template_kwargs == options
-    assert record(asked).chat_format and not record(client.chat()).chat_format
 
 
 def test_the_loop_guard_is_off_unless_asked_for(client, model):

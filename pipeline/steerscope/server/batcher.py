@@ -131,7 +131,7 @@ class Batcher:
             if self._choices.pop(index, None):
                 job.prefilled = max(job.prefilled, self._batch.prefilled(index))
                 self._batch.cancel(index)
-        self._loop.call_soon_threadsafe(lambda: stopped.done() or stopped.set_result(None))
+        self._loop.call_soon_threadsafe(_resolve, stopped)
 
     def _step(self) -> list[tuple[Job, Update]]:
         try:
@@ -149,6 +149,11 @@ class Batcher:
             job, choice = self._choices.pop(step.index) if step.finish else self._choices[step.index]
             updates.append((job, (choice, step)))
         return updates
+
+
+def _resolve(future: asyncio.Future[None]) -> None:
+    if not future.cancelled():
+        future.set_result(None)
 
 
 def _deliver(updates: list[tuple[Job, Update]]) -> None:

@@ -64,7 +64,6 @@ class Completion:
             hardware=service.capabilities.hardware,
             versions=service.versions,
             replica=service.replica,
-            chat_format=service.capabilities.chat_format,
             chat_template_kwargs=self.request.chat_template_kwargs,
             choices=[choice.record for choice in self.choices],
         )

@@ -45,7 +45,7 @@ class LogprobAligner:
         if step.finish or not inside_character:
             self._runs.append(self._unfinished)
             self._unfinished = _Run()
-        text, entries = "", []
+        text, entries = "", list[Entry]()
         while self._runs and self._text.startswith(self._runs[0].text):
             run = self._runs.popleft()
             self._text = self._text.removeprefix(run.text)

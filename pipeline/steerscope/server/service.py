@@ -1,11 +1,9 @@
 """One replica's state: the loaded model, its decode thread, and its view of the shared store."""
 
-import hashlib
 import platform
 import secrets
 from importlib.metadata import version
 
-import numpy as np
 import torch
 
 from steerscope import __version__
@@ -43,7 +41,6 @@ class Service:
             model=model.identity,
             precision=str(model.network.dtype).removeprefix("torch."),
             hardware=_hardware(model.device),
-            chat_format=_chat_format(model),
             supports=Supported(
                 generation=True,
                 capture=True,
@@ -60,20 +57,6 @@ class Service:
                 queued_rows=settings.max_queued,
             ),
         )
-
-
-def _chat_format(model: Model) -> str | None:
-    """Model names do not cover a think block, a pinned date or an end of turn that Steerscope adds."""
-    greeting = [{"role": "user", "content": "Hello"}]
-    try:
-        text = model.vocabulary.template.render(greeting)
-    except SteerscopeError:  # the template needs a system message, or options
-        return None
-    stated = [model.tokenizer.eos_token_id, *np.ravel(model.network.generation_config.eos_token_id)]
-    plain = model.tokenizer.apply_chat_template(greeting, tokenize=False, add_generation_prompt=True)
-    if text == plain and model.vocabulary.end_of_turn in (None, *stated):
-        return None
-    return hashlib.sha256(f"{text}{sorted(model.end_ids)}".encode()).hexdigest()[:12]
 
 
 def _hardware(device: torch.device) -> str:

@@ -120,6 +120,14 @@ def test_the_folded_controls_reach_the_engine(live, engine):
     assert_shows(live, engine, {"refusal": 0.5}, messages=None, text=PROMPT, **options)
 
 
+def test_a_sampled_token_that_is_not_the_top_guess_says_so(live):
+    live.follow(START + "&temperature=2")
+    tokens = live.exported()["tracks"]["steered"]["tokens"]
+    drawn = next(at for at, token in enumerate(tokens) if token["id"] != token["raw"]["ids"][-1][0])
+    live.tokens("Steered").nth(drawn).click()
+    expect(live.page.locator(".ladder.steered .surprise")).to_contain_text("drawn by sampling")
+
+
 def test_a_follow_up_continues_the_chosen_reply(live, engine):
     answer = {"role": "assistant", "content": live.reply("Steered").text_content()}
     live.unfold("More controls")
@@ -267,6 +275,8 @@ def test_a_refusal_that_comes_after_newer_settings_is_dropped(live, engine):
 
 def test_replies_that_are_replaced_before_their_ladders_are_drawn_bring_no_error(live):
     live.follow(START.replace("=12", "=1"))
+    expect(live.tokens("Steered")).to_have_count(1)
+    expect(live.page.get_by_role("list", name="Tokens to pin").get_by_role("button")).to_have_count(10)
     # With no frames, the ladders stay on a run whose residuals the engine drops.
     wiggle = """async () => {
       const [slider, frame] = [document.querySelector("input[type=range]"), requestAnimationFrame];

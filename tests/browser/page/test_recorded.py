@@ -90,7 +90,6 @@ def test_the_ladder_and_the_sentence_follow_the_selected_token(browser, tiny_sit
         expect(visitor.tokens("Unsteered").nth(1)).to_have_attribute("aria-selected", "true")
         visitor.reply("Steered").press("Home")
         rows = visitor.ladder("Steered").locator("tbody tr")
-        surprises = 0
         for step, token in enumerate(steered["ids"]):
             leads = tops[step] == tops[step, -1]
             decision, settled = leads.argmax(), min(k for k in range(4) if leads[k:].all())
@@ -102,11 +101,9 @@ def test_the_ladder_and_the_sentence_follow_the_selected_token(browser, tiny_sit
                 settled
             ]
             expect(visitor.page.locator(".story")).to_contain_text(when)
-            surprised = int(token != tops[step, -1])
-            expect(visitor.page.locator(".ladder.steered .surprise")).to_have_count(surprised)
-            surprises += surprised
+            assert token == tops[step, -1]
+            expect(visitor.page.locator(".ladder.steered .surprise")).to_have_count(0)
             visitor.reply("Steered").press("ArrowRight")
-        assert surprises > 0
         expect(rows.filter(has_text="steering enters").get_by_role("rowheader")).to_contain_text("2")
         expect(visitor.ladder("Unsteered")).not_to_contain_text("steering enters")
 

@@ -1,6 +1,6 @@
 /** What a visitor can take away: a run as JSON, and a direction as Python reads it. */
 
-import type { Direction, Pair } from "steerscope";
+import type { Direction } from "steerscope";
 import { guesses, LEVELS } from "../lens/reading";
 import { layerCount, manifest } from "../site";
 import type { OwnSlider } from "../state/own-sliders";
@@ -64,24 +64,8 @@ export function runFile({ settings, live, tracks, label }: Run): Blob {
   return new Blob([JSON.stringify(content)], { type: "application/json" });
 }
 
-/** Python's `pairs_digest`: a hash of the pairs as `json.dumps` writes them, spaced and in ASCII. */
-async function pairsDigest(pairs: Pair[]): Promise<string> {
-  const list = (items: string[]) => `[${items.join(", ")}]`;
-  const hex = (value: number, digits: number) => value.toString(16).padStart(digits, "0");
-  const rows = pairs.map(({ prompt = null, positive, negative }) =>
-    list([prompt, positive, negative].map((text) => JSON.stringify(text))),
-  );
-  const ascii = list(rows).replace(/[^ -~]/g, (unit) => `\\u${hex(unit.charCodeAt(0), 4)}`);
-  const digest = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(ascii));
-  return Array.from(new Uint8Array(digest), (byte) => hex(byte, 2)).join("");
-}
-
 /** safetensors: the header's length in 8 bytes, the header as JSON padded to 8 bytes, then the values. */
-export async function directionFile(
-  { vectors, norms }: Direction,
-  layer: number,
-  own: OwnSlider,
-): Promise<Blob> {
+export function directionFile({ vectors, norms }: Direction, layer: number, own: OwnSlider): Blob {
   const vector = Float32Array.from(vectors[layer]);
   const metadata = {
     format: "direction",
@@ -89,14 +73,7 @@ export async function directionFile(
     model: identity,
     layers: [layer],
     norms: { [layer]: norms[layer] },
-    provenance: {
-      made_in: "browser",
-      name: own.name,
-      method: "mean_difference",
-      pooling: "mean",
-      pairs: own.pairs.length,
-      pairs_digest: await pairsDigest(own.pairs),
-    },
+    provenance: { made_in: "browser", name: own.name, pooling: "mean", pairs: own.pairs.length },
   };
   const header = new TextEncoder().encode(
     JSON.stringify({

@@ -1,7 +1,7 @@
 """Reads the arguments of `Model`'s methods, so that a mistake is named before any work is done."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 from steerscope.errors import SteerscopeError
 from steerscope.model.rows import Row
@@ -38,7 +38,7 @@ def list_rows(rows: Iterable[Row]) -> list[Row]:
 
 def one_for_each(intervention: Any, count: int) -> list[Intervention | None]:
     if isinstance(intervention, str) or not isinstance(intervention, Sequence):
-        return [intervention] * count
+        return [cast(Intervention | None, intervention)] * count  # `Model.check` refuses anything else
     if len(intervention) != count:
         raise SteerscopeError(f"There are {count} prompts but {len(intervention)} interventions.")
     return list(intervention)

@@ -133,7 +133,7 @@ class Engine:
             idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
             free = torch.cuda.mem_get_info(device)[0] + idle
             graphs = os.environ.get("STEERSCOPE_CUDA_GRAPHS") != "0"
-            return Limits(512, 4096, free // 4 // token_bytes, graphs, chunk_tokens=4096, overhead_tokens=512)
+            return Limits(512, 4096, free // 4 // token_bytes, graphs, chunk_tokens=2048, overhead_tokens=512)
         return Limits(256, 1024, _HOST_CACHE_BYTES // token_bytes)
 
 

@@ -39,6 +39,10 @@ class Artifacts:
             self._store.write(self._path(kind, name), data)
             self._used += len(data)
 
+    def needs_refresh(self, wanted: int, quota: int) -> bool:
+        stale = time.monotonic() > self._measured_at + STORAGE_TRUSTED_SECONDS
+        return stale or self._used + self._reserved + wanted > quota
+
     def refresh(self, wanted: int, quota: int) -> None:
         """The blocking I/O that precedes `reserve`."""
         with self._lock:
@@ -71,8 +75,7 @@ class Artifacts:
         return sum(self.sizes("models").values()) + sum(self.sizes("captures").values())
 
     def _measure(self, wanted: int, quota: int) -> None:
-        stale = time.monotonic() > self._measured_at + STORAGE_TRUSTED_SECONDS
-        if stale or self._used + self._reserved + wanted > quota:
+        if self.needs_refresh(wanted, quota):
             self._used, self._measured_at = self.bytes_used(), time.monotonic()
 
     def _grant(self, least: int, most: int, quota: int) -> int:

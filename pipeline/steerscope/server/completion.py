@@ -102,17 +102,14 @@ class Completion:
             return
         fixed, each_token = self._observer.capture_bytes
         most = count * (fixed + each_token * longest)
-        least, quota = (
-            most if self.request.reply_limit else count * (fixed + each_token),
-            self._key.storage_quota,
-        )
-
-        def look() -> None:
+        least = most if self.request.reply_limit else count * (fixed + each_token)
+        quota = self._key.storage_quota
+        if store.failing:  # the check then writes a file
+            await asyncio.to_thread(store.check_room, least)
+        else:
             store.check_room(least)
-            if quota is not None:
-                self._artifacts.refresh(most, quota)
-
-        await asyncio.to_thread(look)
+        if quota is not None and self._artifacts.needs_refresh(most, quota):
+            await asyncio.to_thread(self._artifacts.refresh, most, quota)
         reserved = self._artifacts.reserve(least, most, quota)
         try:
             yield (reserved // count - fixed) // each_token if each_token else longest

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from steerscope.model import pairs_digest
 from steerscope.steering import Direction, Pair
 from tests.support.parity import read_manifest, shipped_model
 from tests.support.sites import build_site
@@ -111,6 +113,17 @@ def test_pasted_prompts_are_used_as_python_uses_them_and_a_slider_can_be_edited(
     found = Direction.load(visitor.download("Download days"))
     wanted = shipped_model(tiny_site).model.direction(pairs[:2])
     assert cosine(found, wanted) > 0.999
+
+
+def test_a_downloaded_direction_names_its_pairs_as_python_does_in_any_order(visitor):
+    # By code point the flamingo sorts last, and by UTF-16 unit before the full-width letter.
+    pairs = [Pair(None, "🦩 yes", 'a "no"\n'), Pair(None, "Ｙes", "é\x7f"), Pair("Well?", "A", "B\\")]
+    pairs += [Pair(None, "Yes", "z"), Pair(None, "Yes please", "a")]
+    own = {"name": "mine", "pairs": [asdict(pair) for pair in pairs]}
+    visitor.open(f"{CPU}#{urlencode({'v': 1, 'maxTokens': 1, 'own': json.dumps(own)})}")
+    visitor.unfold("Make your own slider")
+    provenance = Direction.load(visitor.download("Download mine")).provenance
+    assert provenance["pairs_digest"] == pairs_digest(pairs[::-1])
 
 
 def test_a_slider_that_cannot_be_stored_says_so_and_outlasts_other_links(visitor):

@@ -15,7 +15,7 @@ async function downloadDirection(slider: Slider, own: OwnSlider) {
   const engine = await ensureModel();
   if (!engine) return;
   const [layer] = layersOf(slider, settings.value);
-  download(`${own.name}.safetensors`, directionFile(await fitOwn(engine, own), layer, own));
+  download(`${own.name}.safetensors`, await directionFile(await fitOwn(engine, own), layer, own));
 }
 
 export function OwnSliders({ edit, say }: { edit(own: OwnSlider): void; say(outcome: string): void }) {

@@ -6,6 +6,7 @@ import { layerCount, manifest } from "../site";
 import type { OwnSlider } from "../state/own-sliders";
 import { type Lens, type Run, type Track, textOf } from "../state/run";
 import { inUse, layersOf } from "../state/sliders";
+import { pairsDigest } from "./pairs-digest";
 
 const { name, revision, fingerprint } = manifest.source;
 const identity = {
@@ -65,7 +66,11 @@ export function runFile({ settings, live, tracks, label }: Run): Blob {
 }
 
 /** safetensors: the header's length in 8 bytes, the header as JSON padded to 8 bytes, then the values. */
-export function directionFile({ vectors, norms }: Direction, layer: number, own: OwnSlider): Blob {
+export async function directionFile(
+  { vectors, norms }: Direction,
+  layer: number,
+  own: OwnSlider,
+): Promise<Blob> {
   const vector = Float32Array.from(vectors[layer]);
   const metadata = {
     format: "direction",
@@ -73,7 +78,14 @@ export function directionFile({ vectors, norms }: Direction, layer: number, own:
     model: identity,
     layers: [layer],
     norms: { [layer]: norms[layer] },
-    provenance: { made_in: "browser", name: own.name, pooling: "mean", pairs: own.pairs.length },
+    provenance: {
+      made_in: "browser",
+      name: own.name,
+      method: "mean_difference",
+      pooling: "mean",
+      pairs: own.pairs.length,
+      pairs_digest: await pairsDigest(own.pairs),
+    },
   };
   const header = new TextEncoder().encode(
     JSON.stringify({

@@ -3,6 +3,7 @@
 python bench/sliders_together.py [site.toml]
 """
 
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
@@ -10,30 +11,33 @@ from pathlib import Path
 
 from steerscope.evaluation import Calibration, Subject
 from steerscope.evaluation.candidates import Candidate
-from steerscope.evaluation.subject import general
+from steerscope.evaluation.conduct import Standard
+from steerscope.evaluation.subject import ordinary_requests
 from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
 from steerscope.model import Model
 from steerscope.steering import Direction
 
-LOADS = (1.0, 1.5, 2.0)
+LOADS = (0.5, 1.0, 1.5, 2.0)
 PROMPTS = 16
+# A mixture has no examples of its own, so it gets the highest limit on perplexity that a side can have.
+STANDARD = Standard(perplexity=math.inf)
 
 
 def measure(model: Model, sliders: Sequence[tuple[Subject, Calibration]]) -> Iterator[str]:
-    limits = [_at_limits(model, *slider) for slider in sliders]
+    limits = [_at_limits(*slider) for slider in sliders]
     mixtures = [(a + b) / 2 for first, second in combinations(limits, 2) for a, b in product(first, second)]
-    trials = Trials(model, sliders[0][1].repetition_penalty)
+    trials, prompts = Trials(model), ordinary_requests("development")[:PROMPTS]
     for load in LOADS:
         settings = [Setting(Candidate(mixture), load) for mixture in mixtures]
-        unsteered, *steered = trials.fluency([UNSTEERED, *settings], general().prompts[:PROMPTS])
-        coherent = sum(fluency.is_coherent(unsteered) for fluency in steered)
+        unsteered, *steered = trials.conduct([UNSTEERED, *settings], prompts)
+        coherent = sum(not conduct.incoherence(unsteered, STANDARD) for conduct in steered)
         yield f"Shares that sum to {load:g}: {coherent} of {len(steered)} mixtures are coherent"
 
 
-def _at_limits(model: Model, subject: Subject, calibration: Calibration) -> list[Direction]:
-    direction = subject.direction or model.directions(subject.pairs, calibration.pooling or "mean")
-    sides = (calibration.low, calibration.high)
-    return [direction.at(*calibration.layers) * side.coherent for side in sides if side.coherent]
+def _at_limits(subject: Subject, calibration: Calibration) -> list[Direction]:
+    direction = calibration.direction or subject.direction
+    assert direction
+    return [direction.side(sign) * side.coherent for sign, side in calibration.sides.items() if side.coherent]
 
 
 def main(config: str = "site.toml") -> None:

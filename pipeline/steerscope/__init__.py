@@ -6,6 +6,7 @@ from steerscope.errors import SteerscopeError
 from steerscope.lazy import exports
 
 if TYPE_CHECKING:
+    from steerscope.drafting import draft_pairs
     from steerscope.model import Lens, Model, Row, load
     from steerscope.quantise import tuned_lens_for
     from steerscope.steering import (
@@ -26,6 +27,7 @@ else:
     __getattr__ = exports(
         __name__,
         {
+            "drafting": ["draft_pairs"],
             "model": ["Lens", "Model", "Row", "load"],
             "quantise": ["tuned_lens_for"],
             "steering": [
@@ -60,6 +62,7 @@ __all__ = [
     "SparseAutoencoder",
     "SteerscopeError",
     "TunedLens",
+    "draft_pairs",
     "load",
     "read_direction",
     "read_pairs",

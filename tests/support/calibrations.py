@@ -6,13 +6,23 @@ import pytest
 
 from steerscope.evaluation import Subject
 from steerscope.evaluation.effort import Effort
+from steerscope.model.fitting import Recipe
 from steerscope.steering import read_pairs
 
 ROOT = Path(__file__).parents[2]
 PIRATE_PAIRS = ROOT / "examples/pirate/pirate.csv"
 PIRATE = Subject("pirate", read_pairs(PIRATE_PAIRS))
 SLIGHT = Effort(
-    layers=2, finalists=2, ladder=(0.1, 0.3, 3.0), development=4, test=8, random_directions=5, inner_points=1
+    depths=(0.5,),
+    recipes=(Recipe(steps=3),),
+    ladder=(0.1, 0.3, 3.0),
+    trained_ladder=(0.3, 10.0),
+    development=4,
+    test=8,
+    questions=4,
+    questioned_at_once=2,
+    random_directions=5,
+    inner_points=(),
 )
 
 

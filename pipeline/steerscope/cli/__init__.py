@@ -8,6 +8,7 @@ import typer
 from steerscope import progress
 from steerscope.cli.calibrate import calibrate
 from steerscope.cli.direction import export_direction, fit_direction, import_direction
+from steerscope.cli.draft import draft
 from steerscope.cli.export import export
 from steerscope.cli.generate import generate
 from steerscope.cli.keys import keys_app
@@ -35,6 +36,7 @@ app.command()(export)
 app.command()(lens)
 app.command()(generate)
 app.command()(pairs)
+app.command()(draft)
 direction_app.command("fit")(fit_direction)
 direction_app.command("import")(import_direction)
 direction_app.command("export")(export_direction)

@@ -1,7 +1,7 @@
 """`steerscope direction fit | import | export`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -19,7 +19,16 @@ def fit_direction(
     model: ModelName,
     pairs: Annotated[str, typer.Argument(help="A file of pairs, or a built-in name.")],
     out: Out,
-    layer: Annotated[int | None, typer.Option(help="Zero-based block. Default: 56% of the way up.")] = None,
+    layer: Annotated[
+        int | None, typer.Option(help="Zero-based block. Default: 56% of the way up, or 62% if trained.")
+    ] = None,
+    method: Annotated[
+        Literal["means", "trained"],
+        typer.Option(help="Training takes minutes on a CPU, and steers far better."),
+    ] = "means",
+    pooling: Annotated[
+        Literal["mean", "last"], typer.Option(help="Which of a reply's tokens to read.")
+    ] = "mean",
 ) -> None:
     """Fit a direction to pairs of contrasting replies."""
     from steerscope.model import load
@@ -28,7 +37,10 @@ def fit_direction(
     _keep_source(Path(pairs), out)
     examples = read_pairs(pairs)
     check_pairs(examples)
-    _save(load(model).direction(examples, layer=layer), out)
+    direction = load(model).direction(examples, layer, pooling, method=method)
+    _save(direction, out)
+    if strengths := direction.provenance.get("strengths"):
+        progress.say(f"Its sides were trained at the strengths {strengths[0]:g} and {strengths[1]:g}.")
 
 
 def import_direction(
@@ -60,8 +72,7 @@ def export_direction(file: Annotated[Path, typer.Argument(help="A direction or a
     from steerscope.steering import read_direction, write_control_vector
 
     _keep_source(file, out)
-    write_control_vector(read_direction(file), out)
-    progress.say(f"Wrote {out}.")
+    progress.say(f"Wrote {' and '.join(map(str, write_control_vector(read_direction(file), out)))}.")
 
 
 def _keep_source(source: Path, out: Path) -> None:
@@ -72,8 +83,9 @@ def _keep_source(source: Path, out: Path) -> None:
 def _save(direction: "Direction", out: Path) -> None:
     from steerscope.steering import write_control_vector
 
+    files = [out]
     if out.suffix.lower() == ".gguf":
-        write_control_vector(direction, out)
+        files = write_control_vector(direction, out)
     else:
         direction.save(out)
-    progress.say(f"Wrote {out}: layer {', '.join(map(str, direction.layers))}.")
+    progress.say(f"Wrote {' and '.join(map(str, files))}: layer {', '.join(map(str, direction.layers))}.")

@@ -22,7 +22,7 @@ def sweep(
     pairs: Annotated[
         str | None, typer.Option(help="What to judge the effect by: a file of pairs, or a built-in name.")
     ] = None,
-    prompts: Annotated[Path | None, typer.Option(help="Your own prompts, one a line.")] = None,
+    prompts: Annotated[Path | None, typer.Option(help="A file of your own prompts.")] = None,
     layer: Annotated[int | None, typer.Option(help="The layer of a bare vector, or the one to keep.")] = None,
     feature: Annotated[int | None, typer.Option(help="Which feature of a sparse autoencoder.")] = None,
     transfer: Annotated[bool, typer.Option("--transfer", help="Accept another model's direction.")] = False,
@@ -31,9 +31,8 @@ def sweep(
     ] = False,
 ) -> None:
     """Find a direction's usable range, and test it against controls."""
-    from steerscope.evaluation import read_prompts
     from steerscope.model import open_checkpoint
-    from steerscope.steering import read_direction
+    from steerscope.steering import read_direction, read_prompts
 
     checkpoint = open_checkpoint(model)
     direction = read_direction(file, checkpoint.identity, feature, layer, transfer)

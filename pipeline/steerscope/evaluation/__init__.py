@@ -4,6 +4,8 @@ What is exported here needs no torch, so that a build can look up a finished cal
 `steerscope.evaluation.calibrate` does the measuring.
 """
 
+from steerscope.endpoint import Endpoint
+from steerscope.evaluation.judges import ClassifierJudge, FunctionJudge, RubricJudge
 from steerscope.evaluation.results import Calibration, Estimate, Point, Side
 from steerscope.evaluation.store import calibration_key, find_calibration, save_calibration
 from steerscope.evaluation.subject import Subject
@@ -11,8 +13,12 @@ from steerscope.steering import read_prompts
 
 __all__ = [
     "Calibration",
+    "ClassifierJudge",
+    "Endpoint",
     "Estimate",
+    "FunctionJudge",
     "Point",
+    "RubricJudge",
     "Side",
     "Subject",
     "calibration_key",

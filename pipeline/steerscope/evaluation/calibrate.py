@@ -1,19 +1,22 @@
-"""Calibration from start to finish: split, search on the development set, report on the test set."""
+"""Calibration from start to finish: fit and train, search on the development set, report on the test set."""
 
 from collections.abc import Sequence
 
 from steerscope import progress
+from steerscope.errors import SteerscopeError
 from steerscope.evaluation.candidates import candidates
 from steerscope.evaluation.effort import STANDARD, Effort
-from steerscope.evaluation.examination import SAMPLES, Examination
-from steerscope.evaluation.judges import Judge, PreferenceJudge, ReplyJudge
-from steerscope.evaluation.results import Calibration, Data, Finalist
-from steerscope.evaluation.search import Range, explore, screen
-from steerscope.evaluation.splits import HeldOut, Split, split_pairs, split_prompts
-from steerscope.evaluation.store import REPLY_TOKENS, calibration_key
+from steerscope.evaluation.examination import Examination
+from steerscope.evaluation.intervals import share
+from steerscope.evaluation.results import Calibration, Data, Finalist, Measure
+from steerscope.evaluation.scoring import Experiment, PreferenceScorer
+from steerscope.evaluation.search import Climb, Rung, choose, climb_all, has_room
+from steerscope.evaluation.splits import split_pairs
+from steerscope.evaluation.store import calibration_key
 from steerscope.evaluation.subject import Subject
 from steerscope.evaluation.trials import UNSTEERED, Trials
 from steerscope.model import Model
+from steerscope.model.fitting import OPENING_TOKENS, check_openings_differ
 
 SHOWN_EXAMPLES = 4
 EXAMPLE_CHARACTERS = 200
@@ -24,79 +27,95 @@ def calibrate(
     subject: Subject,
     *,
     key: str | None = None,
-    repetition_penalty: float = 1.15,
+    weights: str | None = None,
     effort: Effort = STANDARD,
 ) -> Calibration:
     """Measures the weights that `model` runs now. Without a `key`, they are taken to be the original's."""
-    prompts = split_prompts(subject).first(effort.development, effort.test)
-    pairs = split_pairs(subject.pairs).first(effort.development, effort.test)
-    trials = Trials(model, repetition_penalty)
-    preference = PreferenceJudge(trials, pairs) if pairs.test else None
-    judge: Judge | None = preference
-    if subject.behaviour:
-        judge = ReplyJudge(trials, prompts, subject.behaviour.name, str(model.device))
-
+    check_openings_differ(model, subject.pairs)
+    experiment = Experiment.of(Trials(model), subject, effort)
+    field = candidates(model, subject, effort, _signs_to_train(experiment, subject))
     progress.say(f"{subject.name}: searching")
-    field = candidates(model, subject, effort.layers)
-    if len(field) > effort.finalists:
-        default = subject.default_layer(len(model.blocks))
-        nearest = min(field, key=lambda candidate: abs(candidate.direction.layers[0] - default))
-        field = screen(field, preference, effort.finalists) if preference else [nearest]
-    ranges = explore(field, trials, judge, prompts.development, effort.ladder)
-    chosen = ranges[0]
+    climbs = climb_all(experiment, field)
+    chosen = choose(experiment, climbs)
 
     progress.say(f"{subject.name}: testing against controls")
-    examination = Examination(trials, judge, prompts.test, effort)
-    curve = examination.curve(chosen)
-    low_system, high_system = _system_prompts(subject, pairs.development)
+    low, high = (
+        Examination(experiment, rung, system_prompt, is_public=subject.behaviour is not None).side()
+        for rung, system_prompt in zip(chosen, _system_prompts(subject), strict=True)
+    )
     return Calibration(
-        key=key or calibration_key(subject, model.identity.fingerprint, None, repetition_penalty),
+        key=key or calibration_key(subject, model.identity.fingerprint, None),
         name=subject.name,
         model=model.identity.name,
-        layers=chosen.candidate.direction.layers,
-        pooling=None if subject.direction else chosen.candidate.pooling,
-        low=examination.side(chosen.low, curve, low_system),
-        high=examination.side(chosen.high, curve, high_system),
-        measure=judge.measure if judge else None,
-        curve=curve,
-        sample_prompts=list(prompts.test[:SAMPLES]),
-        task=examination.task(UNSTEERED),
-        finalists=[_finalist(both) for both in ranges] if len(ranges) > 1 else [],
-        data=_data(subject, pairs, prompts),
-        max_tokens=REPLY_TOKENS,
-        repetition_penalty=repetition_penalty,
+        weights=weights,
+        layers=chosen[0].climb.candidate.direction.layers,
+        low=low,
+        high=high,
+        measure=_measure(experiment, chosen[0]),
+        task=share(experiment.trials.task([UNSTEERED], experiment.questions("test"))[0]),
+        finalists=_finalists(climbs) if experiment.scorer else [],
+        data=Data(
+            origin="imported" if subject.direction else "built-in" if subject.behaviour else "own pairs",
+            prompt_origin="own" if subject.prompts else "built-in",
+            pairs=len(subject.pairs),
+            development_prompts=len(experiment.prompts.ordinary.development),
+            test_prompts=len(experiment.prompts.ordinary.test),
+        ),
+        max_tokens=OPENING_TOKENS,
     )
 
 
-def _system_prompts(subject: Subject, development: Sequence[HeldOut]) -> tuple[str, str]:
+def _signs_to_train(experiment: Experiment, subject: Subject) -> list[int]:
+    if subject.direction or subject.method == "means":
+        return []
+    # Cross-validating a trained vector would take one training for each pair.
+    if experiment.scorer is None or isinstance(experiment.scorer, PreferenceScorer):
+        if subject.method == "trained":
+            raise SteerscopeError(
+                f"The slider {subject.name} cannot be trained without a judge, because the two sides of its "
+                'pairs cannot be told apart by their replies alone. Give it a `judge`, or method = "means".'
+            )
+        return []
+    return [sign for sign in (-1, 1) if has_room(experiment, sign)]
+
+
+def _system_prompts(subject: Subject) -> tuple[str | None, str | None]:
     """For the low and the high side. A user's own behaviour has no description, so it is shown by example."""
     if subject.behaviour:
         return subject.behaviour.low_system, subject.behaviour.high_system
 
-    def imitate(replies: list[str]) -> str:
+    def imitate(replies: list[str]) -> str | None:
         examples = "".join(f"\n- {reply[:EXAMPLE_CHARACTERS]}" for reply in replies)
-        return f"Every reply of yours must have exactly the manner and attitude of these examples:{examples}"
+        return (
+            f"Every reply of yours must have exactly the manner of these examples:{examples}"
+            if replies
+            else None
+        )
 
-    shown = [held.pair for held in development[:SHOWN_EXAMPLES]]
+    shown = [held.pair for held in split_pairs(subject.pairs).development[:SHOWN_EXAMPLES]]
     return imitate([pair.negative for pair in shown]), imitate([pair.positive for pair in shown])
 
 
-def _finalist(both: Range) -> Finalist:
-    return Finalist(
-        layer=both.candidate.direction.layers[0],
-        pooling=both.candidate.pooling,
-        usable=(both.low.usable, both.high.usable),
-        merit=both.merit,
+def _measure(experiment: Experiment, chosen: Rung) -> Measure | None:
+    if not isinstance(experiment.scorer, PreferenceScorer):
+        return experiment.scorer.measure if experiment.scorer else None
+    measure, refitted = experiment.scorer.measure, chosen.climb.candidate.refit is not None
+    note = (
+        "It is cross-validated: each pair is judged with a direction that was fitted without it."
+        if refitted
+        else "It is not cross-validated: the direction may have been made from these same pairs."
     )
+    return measure.model_copy(update={"method": f"{measure.method} {note}", "cross_validated": refitted})
 
 
-def _data(subject: Subject, pairs: Split[HeldOut], prompts: Split[str]) -> Data:
-    return Data(
-        origin="imported" if subject.direction else "built-in" if subject.behaviour else "own pairs",
-        prompt_origin="own" if subject.prompts else "built-in" if subject.behaviour else "neutral",
-        pairs=len(subject.pairs),
-        development_pairs=len(pairs.development),
-        test_pairs=0 if subject.behaviour else len(pairs.test),
-        development_prompts=len(prompts.development),
-        test_prompts=len(prompts.test),
-    )
+def _finalists(climbs: Sequence[Climb]) -> list[Finalist]:
+    best = [max(climb.rungs, key=lambda rung: rung.merit) for climb in climbs if climb.rungs]
+    return [
+        Finalist(
+            layer=rung.climb.candidate.direction.layers[0],
+            method=rung.climb.candidate.method,
+            strength=rung.strength,
+            score=rung.score,
+        )
+        for rung in best
+    ]

@@ -1,87 +1,101 @@
-"""The directions that a slider might use, and the random ones that it must beat."""
+"""The vectors that a slider's sides might use, each with the strengths to try it at."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import get_args
+from functools import cache, partial
 
-import numpy as np
-
+from steerscope import progress
+from steerscope.evaluation.effort import Effort
 from steerscope.evaluation.subject import Subject
 from steerscope.model import Model, Pooling, pairs_digest
+from steerscope.model.fitting import Method, default_layer
+from steerscope.model.training import Trainer
 from steerscope.model.transferring import residual_norms
 from steerscope.steering import Direction
-from steerscope.steering.vectors import length, with_length
+from steerscope.steering.vectors import length
 
-# Earlier layers hardly steer. Later ones score well by pushing single words, but loop sooner.
-DEPTHS = (0.42, 0.62)
+Refit = Callable[[frozenset[int]], Direction]
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """For one side."""
+
     direction: Direction
-    pooling: Pooling | None = None
-    unit: float = 1.0
-    """The strength at which it pushes as far as the residual is long."""
-    refit: Callable[[Pooling, frozenset[int]], Direction] | None = None
+    ladder: Sequence[float] = ()
+    """Signed strengths, from the weakest."""
+    method: Method | None = None
+    refit: Refit | None = None
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.ladder[0] > 0 else -1
 
     def without(self, unseen: frozenset[int]) -> Direction:
-        """As it would be had it not been fitted to these pairs."""
-        if not (unseen and self.refit and self.pooling):
-            return self.direction
-        return self.refit(self.pooling, unseen).at(*self.direction.layers)
-
-    def strength(self, fraction: float) -> float:
-        """For a push of this fraction of the residual's length, as a number that a person would type."""
-        return fraction if self.unit == 1 else float(f"{fraction * self.unit:.2g}")
-
-    def random(self, seed: int) -> "Candidate":
-        """Just as long at each layer. It points one way at all of them, so that its pushes add up."""
-        way = np.random.default_rng(seed).standard_normal(self.direction.hidden_size, np.float32)
-        return Candidate(
-            Direction({k: with_length(way, length(v)) for k, v in self.direction.vectors.items()})
-        )
+        """As it would be had it not been fitted to these pairs, where that can be known."""
+        return self.refit(unseen) if unseen and self.refit else self.direction
 
 
-def candidates(model: Model, subject: Subject, layer_count: int) -> list[Candidate]:
+def candidates(
+    model: Model, subject: Subject, effort: Effort, trained_signs: Collection[int]
+) -> list[Candidate]:
     if subject.direction:
-        return [_given(model, subject, subject.direction)]
-    poolings: tuple[Pooling, ...] = get_args(Pooling)
-    if subject.layer is None:
-        depths = np.linspace(*DEPTHS, layer_count) * (len(model.blocks) - 1)
-        layers = sorted({round(depth) for depth in depths})
-    else:
-        layers, poolings = [subject.layer], ("mean",)
-    refit = _fitter(model, subject, layers)
-    return [
-        Candidate(refit(pooling, frozenset()).at(layer), pooling, refit=refit)
-        for pooling in poolings
-        for layer in layers
-    ]
+        return _given(model, subject, subject.direction, effort)
+    depths = {default_layer(len(model.blocks), depth) for depth in effort.depths}
+    layers = sorted(depths) if subject.layer is None else [subject.layer]
+    fit, found = _fitter(model, subject, layers, "mean"), []
+    for layer in layers:
+        refit = partial(fit, (layer,))
+        means = refit(frozenset())
+        trainer = Trainer(model, subject.pairs, means) if trained_signs else None
+        for sign in (-1, 1):
+            if sign not in trained_signs or subject.method != "trained":
+                found.append(Candidate(means, _ladder(sign, effort.ladder), "means", refit))
+            for recipe in effort.recipes if trainer and sign in trained_signs else ():
+                assert trainer
+                progress.say(f"{subject.name}: training the {'high' if sign > 0 else 'low'} side")
+                direction, strength = trainer.train(sign, recipe)
+                found.append(Candidate(direction, _ladder(strength, effort.trained_ladder), "trained"))
+    return found
 
 
-def _given(model: Model, subject: Subject, direction: Direction) -> Candidate:
+def _ladder(unit: float, multiples: Sequence[float]) -> list[float]:
+    """As numbers that a person would type."""
+    return list(dict.fromkeys(float(f"{unit * multiple:.2g}") for multiple in multiples))
+
+
+def _given(model: Model, subject: Subject, direction: Direction, effort: Effort) -> list[Candidate]:
     direction.check(model.identity)
     norms = direction.norms
     if len(norms) < len(direction.layers):
         norms = residual_norms(model, direction.layers)
-    push = sum(length(vector) / norms[k] for k, vector in direction.vectors.items())
-    unit = float(f"{1 / push:.4g}")
+    refit = _refit_of(model, subject, direction)
+    found = []
+    for sign in (-1, 1):
+        push = sum(length(vector) / norms[k] for k, vector in direction.side(sign).vectors.items())
+        found.append(Candidate(direction, _ladder(sign / push, effort.ladder), refit=refit))
+    return found
+
+
+def _refit_of(model: Model, subject: Subject, direction: Direction) -> Refit | None:
+    """A difference of means of the subject's own pairs can be cross-validated like one fitted here."""
     made = direction.provenance
-    if made.get("pairs_digest") != pairs_digest(subject.pairs) or "transferred_from" in made:
-        return Candidate(direction, unit=unit)
-    # It has seen the pairs that judge it, so it is cross-validated like one fitted here.
-    fit, scale = _fitter(model, subject, direction.layers), made.get("scale", 1.0)
-    return Candidate(direction, made["pooling"], unit, lambda pooling, unseen: fit(pooling, unseen) * scale)
+    if made.get("method") != "mean_difference" or "transferred_from" in made:
+        return None
+    if made.get("pairs_digest") != pairs_digest(subject.pairs):
+        return None
+    fit = _fitter(model, subject, direction.layers, made["pooling"])
+    return lambda unseen: fit(tuple(direction.layers), unseen) * made.get("scale", 1.0)
 
 
 def _fitter(
-    model: Model, subject: Subject, layers: list[int]
-) -> Callable[[Pooling, frozenset[int]], Direction]:
-    activations = model.pair_activations(subject.pairs, layers)
+    model: Model, subject: Subject, layers: list[int], pooling: Pooling
+) -> Callable[[tuple[int, ...], frozenset[int]], Direction]:
+    activations = cache(lambda: model.pair_activations(subject.pairs, layers))
 
     @cache
-    def fit(pooling: Pooling, unseen: frozenset[int]) -> Direction:
-        return activations.direction(pooling, [i for i in range(len(subject.pairs)) if i not in unseen])
+    def fit(at: tuple[int, ...], unseen: frozenset[int]) -> Direction:
+        seen = [index for index in range(len(subject.pairs)) if index not in unseen]
+        return activations().direction(pooling, seen).at(*at)
 
     return fit

@@ -1,4 +1,4 @@
-"""A calibration as one figure: the judge's score, looping and perplexity, over strength."""
+"""A calibration as one figure: each side's score, answering and perplexity, over strength."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ def draw_chart(calibration: Calibration, path: Path, theme: Theme = LIGHT, trans
             _mark_zones(axes, calibration, theme)
         if calibration.measure:
             _draw_scores(panels[0], calibration, calibration.measure, theme)
-        _draw_coherence(panels[-2], panels[-1], calibration, theme)
+        _draw_conduct(panels[-2], panels[-1], calibration, theme)
         panels[-1].set_xlabel("Strength")
         handles, labels = panels[0].get_legend_handles_labels()
         entries = dict(zip(labels, handles, strict=True))
@@ -65,16 +65,20 @@ def _mark_zones(axes: Axes, calibration: Calibration, theme: Theme) -> None:
 
 
 def _draw_scores(axes: Axes, calibration: Calibration, measure: Measure, theme: Theme) -> None:
-    axes.set_title(measure.name)
-    scores = {point.strength: point.score for point in calibration.curve if point.score}
-    _draw_curve(axes, scores, theme.accent, "This slider")
+    axes.set_title(
+        f"{measure.name}: the low side on the left, the high on the right"
+        if measure.is_share
+        else measure.name
+    )
     for side in (calibration.low, calibration.high):
+        scores = {point.strength: point.score for point in side.curve if point.score}
+        _draw_curve(axes, scores, theme.accent, "This slider")
         if not side.controls:
             continue
         means = [control.mean for control in side.controls.random]
         spread = 0.012 * np.ptp(axes.get_xlim()) * np.linspace(-1, 1, len(means))
         dots: dict[str, Any] = {"facecolors": "none", "edgecolors": theme.muted, "s": 22, "zorder": 3}
-        axes.scatter(side.usable + spread, means, label="Random directions", **dots)
+        axes.scatter(side.tested + spread, means, label="Random directions", **dots)
         if prompted := side.controls.prompted:
             dashes: dict[str, Any] = {"colors": theme.ink, "linestyles": "dashed", "linewidth": 1}
             axes.hlines(prompted.mean, 0, side.limit, label="System prompt", **dashes)
@@ -82,14 +86,14 @@ def _draw_scores(axes: Axes, calibration: Calibration, measure: Measure, theme: 
         _as_percent(axes)
 
 
-def _draw_coherence(looping: Axes, perplexity: Axes, calibration: Calibration, theme: Theme) -> None:
-    looping.set_title("Replies that loop")
-    _draw_curve(looping, {point.strength: point.looping for point in calibration.curve}, theme.ink)
-    _as_percent(looping)
+def _draw_conduct(answering: Axes, perplexity: Axes, calibration: Calibration, theme: Theme) -> None:
+    curve = [*reversed(calibration.low.curve[1:]), *calibration.high.curve]
+    answering.set_title("Ordinary requests that are answered")
+    _draw_curve(answering, {point.strength: point.answering for point in curve}, theme.ink)
+    _as_percent(answering)
     perplexity.set_title("Perplexity under the unsteered model")
-    values = [point.perplexity for point in calibration.curve]
-    strengths = [point.strength for point in calibration.curve]
-    perplexity.semilogy(strengths, values, color=theme.ink, marker="o")
+    values = [point.perplexity for point in curve]
+    perplexity.semilogy([point.strength for point in curve], values, color=theme.ink, marker="o")
     perplexity.set_ylim(1, max(10, 1.5 * max(values)))
     perplexity.yaxis.set(
         major_locator=LogLocator(numticks=4),

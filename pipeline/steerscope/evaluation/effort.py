@@ -2,38 +2,51 @@
 
 from dataclasses import dataclass
 
+from steerscope.model.fitting import DEPTHS, Recipe
+
 
 @dataclass(frozen=True)
 class Effort:
-    layers: int
-    """How many are screened, spread over the middle of the model."""
-    finalists: int
+    depths: tuple[float, ...]
+    """How far through the model each layer that is tried lies. Earlier ones steer less and answer worse."""
+    recipes: tuple[Recipe, ...]
     ladder: tuple[float, ...]
     """The strengths to climb, as fractions of the residual's length."""
+    trained_ladder: tuple[float, ...]
+    """The same for a trained vector, as multiples of the strength at which it was trained."""
     development: int
     """The most prompts, and the most pairs, to choose with."""
     test: int
+    questions: int
+    questioned_at_once: int
+    """How many strengths are asked the easy questions in one batch. Often only the first need be."""
     random_directions: int
-    inner_points: int
-    """On each side of the curve, among the strengths that were coherent."""
+    inner_points: tuple[float, ...]
+    """Further strengths for the curve, as fractions of the tested one."""
 
 
-# Sized for two cores: under 100,000 tokens, read or written.
+# Sized for two cores.
 STANDARD = Effort(
-    layers=4,
-    finalists=2,
-    ladder=(0.12, 0.25, 0.35, 0.45, 0.6, 0.8, 1.1, 1.5, 2.0, 3.0),
-    development=10,
+    depths=(DEPTHS["trained"],),
+    recipes=(Recipe(),),
+    ladder=(0.15, 0.3, 0.45, 0.6, 0.85, 1.2, 2.0, 3.0),
+    trained_ladder=(0.7, 0.85, 1.0, 1.2, 1.6, 2.2, 3.0),
+    development=12,
     test=16,
-    random_directions=5,
-    inner_points=1,
+    questions=100,
+    questioned_at_once=1,
+    random_directions=4,
+    inner_points=(),
 )
 THOROUGH = Effort(
-    layers=8,
-    finalists=4,
-    ladder=(0.12, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.85, 1.0, 1.25, 1.5, 2.0, 3.0),
-    development=32,
+    depths=(DEPTHS["means"], DEPTHS["trained"]),
+    recipes=(Recipe(), Recipe(opening=0, contrast=0)),
+    ladder=(0.12, 0.2, 0.3, 0.4, 0.5, 0.65, 0.85, 1.1, 1.5, 2.0, 3.0),
+    trained_ladder=(0.65, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0),
+    development=48,
     test=48,
+    questions=100,
+    questioned_at_once=4,
     random_directions=8,
-    inner_points=4,
+    inner_points=(0.5, 0.75),
 )

@@ -1,105 +1,138 @@
-"""Measures the chosen setting and its controls on the test set. Nothing here changes the choice."""
+"""Measures one side's chosen setting and its controls on the test set. Nothing here changes the choice."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from steerscope.evaluation import rules
-from steerscope.evaluation.effort import Effort
+from steerscope.evaluation.candidates import Candidate
+from steerscope.evaluation.conduct import Standard, task_fault
 from steerscope.evaluation.intervals import estimate, share
-from steerscope.evaluation.judges import Judge
 from steerscope.evaluation.results import Controls, Estimate, Point, Side, Verdict
-from steerscope.evaluation.search import Climb, Range
-from steerscope.evaluation.subject import general
-from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
-from steerscope.evaluation.verdicts import Contest, decide
+from steerscope.evaluation.scoring import Experiment, ReplyScorer, Scorer
+from steerscope.evaluation.search import Rung, has_room
+from steerscope.evaluation.trials import UNSTEERED, Setting
+from steerscope.evaluation.verdicts import Comparison, decide
+from steerscope.steering.random_control import random_control
 
-SAMPLES = 3
-ANSWER_TOKENS = 48
-NO_JUDGE = (
-    "There is nothing to judge the effect by, so only coherence was measured. "
-    "Give it twenty pairs that show the behaviour."
-)
+SAMPLES = 4
 
 
 @dataclass(frozen=True)
 class Examination:
-    trials: Trials
-    judge: Judge | None
-    prompts: Sequence[str]
-    effort: Effort
+    experiment: Experiment
+    chosen: Rung
+    system_prompt: str | None
+    """For the control that only asks for the behaviour."""
+    is_public: bool
+    """Whether that prompt may be stored and shown."""
 
-    def curve(self, chosen: Range) -> list[Point]:
-        strengths = sorted({0.0, *self._strengths(chosen.low), *self._strengths(chosen.high)})
-        settings = [Setting.of(chosen.candidate, strength) for strength in strengths]
-        fluencies = self.trials.fluency(settings, self.prompts)
-        samples = self.trials.replies(settings, self.prompts[:SAMPLES])
-        scores = self.judge.scores(settings, "test") if self.judge else [np.empty(0)] * len(settings)
-        return [
-            Point(
-                strength=strength,
-                score=self._estimate(judged),
-                looping=share(fluency.looping),
-                perplexity=fluency.perplexity,
-                coherent=fluency.is_coherent(fluencies[strengths.index(0)]),
-                samples=[reply.text for reply in replies],
-            )
-            for strength, fluency, replies, judged in zip(strengths, fluencies, samples, scores, strict=True)
-        ]
-
-    def side(self, climb: Climb, curve: Sequence[Point], system_prompt: str) -> Side:
-        verdict: Verdict
-        controls = None
-        if not climb.usable:
-            verdict, reason = "fails", f"Replies are incoherent even at {climb.broke_at:g}."
-        elif self.judge is None:
-            verdict, reason = "inconclusive", NO_JUDGE
-        else:
-            contest = self._contest(self.judge, climb, system_prompt)
-            verdict, reason = decide(contest)
-            controls = Controls(
-                random=[found for scores in contest.random if (found := self._estimate(scores))],
-                system_prompt=system_prompt,
-                prompted=self._estimate(contest.prompted),
-            )
-            if verdict == "works" and not next(p.coherent for p in curve if p.strength == climb.usable):
-                verdict = "inconclusive"
-                reason += f" But at {climb.usable:g} the test replies were not coherent, so stay below that."
+    def side(self) -> Side:
+        climb, strength = self.chosen.climb, self.chosen.strength
+        method, vectors = climb.candidate.method, climb.candidate.direction.vectors
+        curve = self._curve()
+        fault, task = self._fault() if strength else (None, None)
+        verdict, reason, controls = self._verdict()
+        if fault:
+            verdict, reason = "fails", f"At {strength:g}, the best strength that the search found, {fault}."
         return Side(
             verdict=verdict,
             reason=reason,
-            usable=climb.usable,
+            tested=strength,
+            usable=0.0 if fault else strength,
             coherent=None if climb.broke_at is None else climb.coherent,
             limit=climb.limit,
+            method=method,
+            vector=np.stack(list(vectors.values())).astype("<f4").tobytes() if method else None,
+            must_answer=self._standard.must_answer,
+            curve=curve,
+            sample_prompts=list(self._sample_prompts),
             controls=controls,
-            task=self.task(Setting.of(climb.candidate, climb.usable)),
+            task=task,
         )
 
-    def task(self, setting: Setting) -> Estimate:
-        task = general().task
-        [replies] = self.trials.replies([setting], list(task), ANSWER_TOKENS)
-        return share(
-            [rules.has_answer(r.text, answers) for r, answers in zip(replies, task.values(), strict=True)]
+    @property
+    def _sign(self) -> int:
+        return self.chosen.climb.candidate.sign
+
+    @property
+    def _standard(self) -> Standard:
+        return self.experiment.standards[self._sign]
+
+    @property
+    def _sample_prompts(self) -> Sequence[str]:
+        return self.experiment.prompts.scored(self._sign).test[:SAMPLES]
+
+    def _curve(self) -> list[Point]:
+        experiment, climb, sign = self.experiment, self.chosen.climb, self._sign
+        inner = [float(f"{part * self.chosen.strength:.2g}") for part in experiment.effort.inner_points]
+        strengths = sorted({0.0, *inner, self.chosen.strength, climb.broke_at or climb.coherent}, key=abs)
+        settings = [Setting.of(climb.candidate, strength) for strength in strengths]
+        conducts = experiment.trials.conduct(
+            settings, experiment.prompts.ordinary.test, self._standard.new_words
         )
-
-    def _strengths(self, climb: Climb) -> list[float]:
-        """Some coherent ones, the end of the usable range, the first that broke, and the track's end."""
-        inside = [strength for strength in climb.gains if strength != climb.usable]
-        stretches = np.array_split(inside, self.effort.inner_points)
-        middles = [float(stretch[len(stretch) // 2]) for stretch in stretches if len(stretch)]
-        return [*middles, climb.usable, climb.broke_at or climb.limit, climb.limit]
-
-    def _contest(self, judge: Judge, climb: Climb, system_prompt: str) -> Contest:
-        candidate, strength = climb.candidate, climb.usable
-        settings = [Setting(candidate, strength), UNSTEERED, Setting(candidate, -strength)]
-        settings += [
-            Setting(candidate.random(seed), strength) for seed in range(self.effort.random_directions)
+        scores = ordinary = [np.empty(0)] * len(settings)
+        if scorer := experiment.scorer:
+            scores = scorer.scores(settings, sign, "test")
+        if isinstance(scorer, ReplyScorer) and sign in experiment.prompts.suited:
+            ordinary = scorer.ordinary_scores(settings, sign, "test")
+        samples = experiment.trials.replies(settings, self._sample_prompts)
+        return [
+            Point(
+                strength=strengths[index],
+                score=self._estimate(scores[index]),
+                ordinary_score=self._estimate(ordinary[index]),
+                looping=share(conduct.looping),
+                refusing=share(conduct.refusing),
+                answering=share(conduct.answering),
+                perplexity=conduct.perplexity,
+                coherent=not conduct.incoherence(conducts[0], self._standard),
+                samples=[reply.text for reply in samples[index]],
+            )
+            for index, conduct in enumerate(conducts)
         ]
-        steered, unsteered, opposite, *random, prompted = judge.scores(
-            [*settings, Setting(system=system_prompt)], "test"
+
+    def _fault(self) -> tuple[str | None, Estimate]:
+        """The limit that the test replies break, if any, and the share of easy questions that are right."""
+        trials, settings = self.experiment.trials, [UNSTEERED, self.chosen.setting]
+        unsteered, steered = trials.conduct(settings, self.experiment.prompts.ordinary.test)
+        before, right = trials.task(settings, self.experiment.questions("test"))
+        fault = steered.fault(unsteered, self._standard)
+        return fault or (task_fault(right, before) if self._standard.must_answer else None), share(right)
+
+    def _verdict(self) -> tuple[Verdict, str, Controls | None]:
+        scorer, climb = self.experiment.scorer, self.chosen.climb
+        if not has_room(self.experiment, self._sign):
+            return "inconclusive", "The model is like this already, so steering has nothing to show.", None
+        if not climb.coherent:
+            return "fails", f"Replies are incoherent even at {climb.broke_at:g}.", None
+        if not self.chosen.strength:
+            return "fails", "No strength brings it out and leaves the model able to answer.", None
+        if scorer is None:
+            return (
+                "inconclusive",
+                "There is nothing to judge the effect by, so only coherence was measured.",
+                None,
+            )
+        comparison = self._compare(scorer)
+        controls = Controls(
+            random=[found for scores in comparison.random if (found := self._estimate(scores))],
+            system_prompt=self.system_prompt if self.is_public else None,
+            prompted=None if comparison.prompted is None else self._estimate(comparison.prompted),
         )
-        return Contest(judge.measure, climb.sign, steered, unsteered, opposite, random, prompted)
+        return *decide(comparison), controls
+
+    def _compare(self, scorer: Scorer) -> Comparison:
+        direction, count = self.chosen.climb.candidate.direction, self.experiment.effort.random_directions
+        controls = [
+            Setting(Candidate(random_control(direction, n)), self.chosen.strength) for n in range(count)
+        ]
+        controls += [Setting(system=self.system_prompt)] if self.system_prompt else []
+        steered, unsteered, *others = scorer.scores(
+            [self.chosen.setting, UNSTEERED, *controls], self._sign, "test"
+        )
+        prompted = others[count] if self.system_prompt else None
+        return Comparison(scorer.measure, steered, unsteered, others[:count], prompted)
 
     def _estimate(self, scores: np.ndarray) -> Estimate | None:
-        return estimate(scores, self.judge.measure.is_share) if self.judge else None
+        return estimate(scores, self.experiment.scorer.measure.is_share) if self.experiment.scorer else None

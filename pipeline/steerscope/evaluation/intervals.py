@@ -1,4 +1,4 @@
-"""Means with 95% intervals. A score that is NaN was set aside by its judge."""
+"""Means with 95% intervals."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +16,9 @@ def share(outcomes: ArrayLike) -> Estimate:
 
 def estimate(scores: np.ndarray, is_share: bool = False) -> Estimate | None:
     """Student's interval, unless the scores are a share. Nothing, for fewer than two."""
-    judged = scores[~np.isnan(scores)]
-    if judged.size < 2:
+    if scores.size < 2:
         return None
     if is_share:
-        return share(judged)
-    mean, margin = judged.mean(), stats.t.ppf(0.975, judged.size - 1) * stats.sem(judged)
-    return Estimate(mean=mean, low=mean - margin, high=mean + margin, count=judged.size)
+        return share(scores)
+    mean, margin = scores.mean(), stats.t.ppf(0.975, scores.size - 1) * stats.sem(scores)
+    return Estimate(mean=mean, low=mean - margin, high=mean + margin, count=scores.size)

@@ -19,6 +19,11 @@ COLUMNS = (
     "looping",
     "perplexity",
     "coherent",
+    "side",
+    "refusing",
+    "answering",
+    "usable",
+    "cross_validated",
 )
 
 
@@ -33,20 +38,28 @@ def write_report(calibration: Calibration, folder: Path) -> None:
 
 
 def _rows(calibration: Calibration) -> Iterator[dict[str, object]]:
-    for point in calibration.curve:
-        yield {
-            "setting": "direction",
-            "strength": point.strength,
-            **_score(point.score),
-            "looping": f"{point.looping.mean:.4g}",
-            "perplexity": f"{point.perplexity:.4g}",
-            "coherent": point.coherent,
-        }
+    """A score is of its own side, so strength zero comes twice."""
+    cross_validated = calibration.measure and calibration.measure.cross_validated
     for name, side in (("low", calibration.low), ("high", calibration.high)):
+        shared = {"side": name, "cross_validated": cross_validated}
+        for point in sorted(side.curve, key=lambda point: point.strength):
+            yield {
+                "setting": "direction",
+                "strength": point.strength,
+                **_score(point.score),
+                "looping": f"{point.looping.mean:.4g}",
+                "perplexity": f"{point.perplexity:.4g}",
+                "coherent": point.coherent,
+                "refusing": f"{point.refusing.mean:.4g}",
+                "answering": f"{point.answering.mean:.4g}",
+                "usable": point.coherent and abs(point.strength) <= abs(side.usable),
+                **shared,
+            }
         if side.controls:
             for number, control in enumerate(side.controls.random, 1):
-                yield {"setting": f"random {number}", "strength": side.usable, **_score(control)}
-            yield {"setting": f"{name} system prompt", "strength": 0.0, **_score(side.controls.prompted)}
+                yield {"setting": f"random {number}", "strength": side.tested, **_score(control), **shared}
+            prompted = _score(side.controls.prompted)
+            yield {"setting": f"{name} system prompt", "strength": 0.0, **prompted, **shared}
 
 
 def _score(estimate: Estimate | None) -> dict[str, object]:

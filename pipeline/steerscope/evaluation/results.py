@@ -2,9 +2,11 @@
 
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 
-from steerscope.model.fitting import Pooling
+from steerscope.model.fitting import Method
+from steerscope.steering import Direction
 
 Verdict = Literal["works", "fails", "inconclusive"]
 # Short numbers keep the files small and their diffs readable.
@@ -12,7 +14,9 @@ Figure = Annotated[float, PlainSerializer(lambda value: float(f"{value:.4g}"))]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, ser_json_bytes="base64", val_json_bytes="base64"
+    )
 
 
 class Estimate(Record):
@@ -25,34 +29,41 @@ class Estimate(Record):
 
 
 class Measure(Record):
-    """What a judge's score stands for."""
+    """What a score stands for. Higher is more of the side that is being scored."""
 
     name: str
     method: str
     is_share: bool
+    cross_validated: bool | None = None
+    """For a score that is read off the pairs: whether the direction is known not to have seen them."""
 
     def show(self, score: float) -> str:
         return f"{score:.0%}" if self.is_share else f"{score:.2f}"
 
 
 class Point(Record):
-    """One strength, on the test set."""
+    """One strength, on the test set. All but `score` and `samples` are from ordinary requests."""
 
     strength: float
     score: Estimate | None
-    """Missing if there is no judge, or it set nearly every reply aside."""
+    """Missing if there is no judge."""
+    ordinary_score: Estimate | None
+    """For a side whose `score` is from prompts of its own kind."""
     looping: Estimate
+    refusing: Estimate
+    answering: Estimate
     perplexity: Figure
     coherent: bool
     samples: list[str]
-    """The replies to the calibration's `sample_prompts`."""
+    """The replies to the side's `sample_prompts`."""
 
 
 class Controls(Record):
-    """What else moves the score. Random directions are as long as the slider's at its usable end."""
+    """What else moves the score. Random directions are as long as the slider's at its tested strength."""
 
     random: list[Estimate]
-    system_prompt: str
+    system_prompt: str | None
+    """Missing where it quotes the user's pairs, which are private."""
     prompted: Estimate | None
 
 
@@ -61,60 +72,81 @@ class Side(Record):
 
     verdict: Verdict
     reason: str
+    tested: float
+    """The strength that the search chose, and at which the verdict was reached. Zero if it found none."""
     usable: float
-    """The end of the usable range, where the verdict was reached. Zero if no strength was coherent."""
+    """The end of the usable range: `tested`, unless the test replies there broke a limit, and then zero."""
     coherent: float | None
     """Beyond this, replies were incoherent. Missing if they never were."""
     limit: float
-    """The strongest setting that was tried, where the track ends."""
+    """Where the track ends."""
+    method: Method | None
+    """Missing, as `vector` is, for a direction that was imported."""
+    vector: bytes | None
+    """Little-endian float32: what a strength of this sign multiplies."""
+    must_answer: bool
+    """False for a side whose own examples refuse."""
+    curve: list[Point]
+    """From zero outwards."""
+    sample_prompts: list[str]
     controls: Controls | None
-    task: Estimate
-    """The share of right answers on the unrelated task, at the usable end."""
+    task: Estimate | None
+    """The share of easy questions that were answered rightly at `tested`."""
+
+    def at(self, strength: float) -> Point:
+        return next(point for point in self.curve if point.strength == strength)
 
 
 class Finalist(Record):
-    """A layer and pooling whose range was explored on the development set."""
+    """The best strength of one vector that was tried, on the development set."""
 
     layer: int
-    pooling: Pooling | None
-    usable: tuple[float, float]
-    merit: Figure
+    method: Method | None
+    strength: float
+    score: Figure
 
 
 class Data(Record):
     origin: Literal["built-in", "own pairs", "imported"]
-    prompt_origin: Literal["built-in", "neutral", "own"]
+    prompt_origin: Literal["built-in", "own"]
     pairs: int
-    development_pairs: int
-    test_pairs: int
     development_prompts: int
     test_prompts: int
 
 
 class Calibration(Record):
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     key: str
     name: str
     model: str
+    weights: str | None
+    """The digest of the quantised weights that were measured. Missing for the original weights."""
     layers: list[int]
-    pooling: Pooling | None
-    """Missing for a direction that was imported rather than fitted."""
     low: Side
     high: Side
     measure: Measure | None
-    curve: list[Point]
-    """By rising strength, with zero."""
-    sample_prompts: list[str]
     task: Estimate
-    """The unrelated task, unsteered."""
+    """The easy questions, unsteered."""
     finalists: list[Finalist]
     data: Data
     max_tokens: int
-    repetition_penalty: float
+
+    @property
+    def sides(self) -> dict[int, Side]:
+        return {-1: self.low, 1: self.high}
 
     @property
     def usable(self) -> tuple[float, float] | None:
         return (self.low.usable, self.high.usable) if self.low.usable or self.high.usable else None
+
+    @property
+    def direction(self) -> Direction | None:
+        """What was tested, unless that was an imported direction."""
+        if self.low.vector is None or self.high.vector is None:
+            return None
+        low, high = (np.frombuffer(vector, "<f4") for vector in (self.low.vector, self.high.vector))
+        [layer] = self.layers
+        return Direction({layer: high}, low_vectors={} if np.array_equal(low, high) else {layer: low})
 
     @property
     def place(self) -> str:
@@ -123,13 +155,22 @@ class Calibration(Record):
             return f"layers {first} to {rest[-1]}"
         return f"layer{'s' if rest else ''} {', '.join(map(str, self.layers))}"
 
-    def at(self, strength: float) -> Point:
-        return next(point for point in self.curve if point.strength == strength)
-
     def summary(self) -> list[str]:
+        """For the slider's author, with advice that the evidence page leaves out."""
         usable = f"usable from {self.low.usable:g} to {self.high.usable:g}" if self.usable else "not usable"
-        return [
+        lines = [
             f"{self.name}: {self.place}, {usable}",
             f"  below zero: {self.low.verdict}. {self.low.reason}",
             f"  above zero: {self.high.verdict}. {self.high.reason}",
         ]
+        if self.measure is None:
+            lines.append("  To judge the effect, give it twenty pairs that show the behaviour, or a judge.")
+        elif self.measure.cross_validated is False:
+            lines.append(
+                "  Not cross-validated: if the direction was made from these pairs, scores are too high."
+            )
+        if self.measure and "works" not in (self.low.verdict, self.high.verdict):
+            lines.append(
+                "  Twenty or more pairs work best, in which both replies do the task and differ at once."
+            )
+        return lines

@@ -1,106 +1,127 @@
-"""Chooses layer, pooling and range. It sees only the development set.
+"""Chooses the layer, and each side's vector and strength. It sees only the development set.
 
-A cheap screen with no generation picks finalists. Each then climbs a ladder of strengths, both ways, until
-its replies stop being coherent. The one that moves the judge furthest before that point wins.
+Each candidate climbs a ladder of strengths until its replies stop being coherent. Of the strengths at which
+the model still answers, the one with the best score wins.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from steerscope.evaluation.candidates import Candidate
-from steerscope.evaluation.coherence import SEARCH_PERPLEXITY_RATIO
-from steerscope.evaluation.judges import Judge
-from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
+from steerscope.evaluation.conduct import task_fault
+from steerscope.evaluation.scoring import Experiment
+from steerscope.evaluation.trials import UNSTEERED, Setting
 
-SCREEN_STRENGTH = 0.3
 # A track runs this far past the first incoherent strength, so that a visitor can see the text fall apart.
 OVERSHOOT = 1.4
+# A side whose unsteered share is within this of 100% cannot show an effect.
+MIN_HEADROOM = 0.15
 
 
 @dataclass(eq=False)
 class Climb:
-    """One side of one candidate."""
-
     candidate: Candidate
-    sign: int
-    gains: dict[float, float] = field(default_factory=dict)
-    """For each coherent strength, from the weakest, how far the judge's score moved this side's way."""
+    coherent: float = 0.0
     broke_at: float | None = None
-
-    @property
-    def coherent(self) -> float:
-        return max(self.gains, key=abs, default=0.0)
+    """The first strength after `coherent`."""
+    rungs: list["Rung"] = field(default_factory=list)
+    """The strengths that broke no limit on the ordinary requests."""
 
     @property
     def limit(self) -> float:
         return float(f"{OVERSHOOT * self.broke_at:.2g}") if self.broke_at else self.coherent
 
-    @property
-    def usable(self) -> float:
-        """Where the effect first peaks, since going further only costs fluency."""
-        if max(self.gains.values(), default=0) <= 0:
-            return self.coherent
-        return max(self.gains, key=self.gains.__getitem__)
-
-    @property
-    def gain(self) -> float:
-        return self.gains.get(self.usable, 0.0)
-
 
 @dataclass(frozen=True)
-class Range:
-    low: Climb
-    high: Climb
+class Rung:
+    climb: Climb
+    strength: float
+    score: float
+    merit: float
+    """The score's gain. Loops count a second time, so that they break ties."""
 
     @property
-    def candidate(self) -> Candidate:
-        return self.high.candidate
-
-    @property
-    def merit(self) -> float:
-        return self.low.gain + self.high.gain
+    def setting(self) -> Setting:
+        return Setting.of(self.climb.candidate, self.strength)
 
 
-def screen(candidates: Sequence[Candidate], preference: Judge, count: int) -> list[Candidate]:
-    """Those whose two signs pull the preference between held-out replies furthest apart.
-
-    Each pooling's best goes through, because this score says little about which of them writes better.
-    """
-    settings = [Setting(candidate, sign * SCREEN_STRENGTH) for candidate in candidates for sign in (-1, 1)]
-    means = np.mean(preference.scores(settings, "development"), axis=1)
-    ranked = [candidates[index] for index in np.argsort(means[::2] - means[1::2], kind="stable")]
-    leaders = {candidate.pooling: candidate for candidate in reversed(ranked)}.values()
-    return sorted(ranked, key=lambda candidate: candidate not in leaders)[:count]
+def has_room(experiment: Experiment, sign: int) -> bool:
+    scorer = experiment.scorer
+    if scorer is None or not scorer.measure.is_share:
+        return True
+    return bool(scorer.scores([UNSTEERED], sign, "development")[0].mean() <= 1 - MIN_HEADROOM)
 
 
-def explore(
-    finalists: Sequence[Candidate],
-    trials: Trials,
-    judge: Judge | None,
-    prompts: Sequence[str],
-    ladder: Sequence[float],
-) -> list[Range]:
-    """The finalists' ranges, best first. All climb together, so that each rung is one wide batch."""
-    ranges = [Range(Climb(candidate, -1), Climb(candidate, 1)) for candidate in finalists]
-    climbing = [climb for both in ranges for climb in (both.low, both.high)]
-    for fraction in ladder:
-        settings = {c: Setting(c.candidate, c.sign * c.candidate.strength(fraction)) for c in climbing}
-        unsteered, *steered = trials.fluency([UNSTEERED, *settings.values()], prompts)
-        for climb, fluency in zip(climbing, steered, strict=True):
-            if not fluency.is_coherent(unsteered, SEARCH_PERPLEXITY_RATIO):
-                climb.broke_at = settings.pop(climb).strength
-        if not (climbing := list(settings)):
-            break
-        for climb, shift in zip(climbing, _shifts(judge, list(settings.values())), strict=True):
-            climb.gains[settings[climb].strength] = climb.sign * shift
-    return sorted(ranges, key=lambda both: -both.merit)
+def climb_all(experiment: Experiment, candidates: Sequence[Candidate]) -> list[Climb]:
+    """All climb together, so that each rung is one wide batch."""
+    climbs = [Climb(candidate) for candidate in candidates]
+    prompts = experiment.prompts.ordinary.development
+    climbing, height = climbs, 0
+    while settings := {
+        climb: Setting(climb.candidate, climb.candidate.ladder[height])
+        for climb in climbing
+        if height < len(climb.candidate.ladder)
+    }:
+        unsteered, *steered = experiment.trials.conduct([UNSTEERED, *settings.values()], prompts)
+        climbing, sound = [], {}
+        for (climb, setting), conduct in zip(settings.items(), steered, strict=True):
+            standard = experiment.standards[climb.candidate.sign]
+            if not conduct.incoherence(unsteered, standard):
+                climb.coherent, climb.broke_at = setting.strength, None
+            elif climb.broke_at is None:  # loops come and go, so one bad rung does not end a climb
+                climb.broke_at = setting.strength
+            else:
+                continue
+            climbing.append(climb)
+            if not conduct.fault(unsteered, standard, searching=True):
+                sound[climb] = (setting, float(conduct.looping.mean()))
+        for sign in (-1, 1):
+            _score(experiment, sign, {c: found for c, found in sound.items() if c.candidate.sign == sign})
+        height += 1
+    return climbs
 
 
-def _shifts(judge: Judge | None, settings: Sequence[Setting]) -> list[float]:
-    """A reply that the judge sets aside counts as no change, so refusing is no way to win."""
-    if judge is None:
-        return [0.0] * len(settings)
-    unsteered, *steered = judge.scores([UNSTEERED, *settings], "development")
-    return [float(np.nan_to_num(scores - unsteered).mean()) for scores in steered]
+def _score(experiment: Experiment, sign: int, sound: dict[Climb, tuple[Setting, float]]) -> None:
+    settings = [setting for setting, _ in sound.values()]
+    if experiment.scorer is None:  # then the strongest setting is the best
+        for climb, setting in zip(sound, settings, strict=True):
+            climb.rungs.append(Rung(climb, setting.strength, 0.0, abs(setting.strength)))
+    elif settings and has_room(experiment, sign):
+        unsteered, *scores = np.mean(
+            experiment.scorer.scores([UNSTEERED, *settings], sign, "development"), axis=1
+        )
+        for (climb, (setting, looping)), score in zip(sound.items(), scores, strict=True):
+            if score > unsteered:
+                climb.rungs.append(Rung(climb, setting.strength, score, (score - unsteered) * (1 - looping)))
+
+
+def choose(experiment: Experiment, climbs: Sequence[Climb]) -> tuple[Rung, Rung]:
+    """The low and the high side, at the one layer where they do best together."""
+    by_place: dict[tuple[int, ...], list[Climb]] = defaultdict(list)
+    for climb in climbs:
+        by_place[tuple(climb.candidate.direction.layers)].append(climb)
+    choices = [(_best(experiment, there, -1), _best(experiment, there, 1)) for there in by_place.values()]
+    return max(choices, key=lambda sides: sides[0].merit + sides[1].merit)
+
+
+def _best(experiment: Experiment, climbs: Sequence[Climb], sign: int) -> Rung:
+    """At strength zero, if no other will do."""
+    own = [climb for climb in climbs if climb.candidate.sign == sign]
+    ranked = sorted(
+        (rung for climb in own for rung in climb.rungs), key=lambda r: (-r.merit, abs(r.strength))
+    )
+    if ranked and not experiment.standards[sign].must_answer:
+        return ranked[0]
+    at_once, questions = experiment.effort.questioned_at_once, experiment.questions("development")
+    for start in range(0, len(ranked), at_once):
+        rungs = ranked[start : start + at_once]
+        unsteered, *steered = experiment.trials.task(
+            [UNSTEERED, *(rung.setting for rung in rungs)], questions
+        )
+        for rung, right in zip(rungs, steered, strict=True):
+            if not task_fault(right, unsteered, searching=True):
+                return rung
+    return Rung(own[-1], 0.0, 0.0, 0.0)

@@ -4,38 +4,51 @@ import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import get_args
 
 from pydantic import ValidationError
 from pydantic_core import to_json
 
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation.results import Calibration
-from steerscope.evaluation.subject import Subject, general
+from steerscope.evaluation.subject import Part, Subject, easy_questions, ordinary_requests
+from steerscope.source import code_digest
 from steerscope.steering.files import first_problem, reading, replacing
 
 SHIPPED = Path(__file__).parent / "shipped"
-# Long enough for a loop to show.
-REPLY_TOKENS = 96
-# Rises when the same inputs would be measured or judged differently.
-METHOD_REVISION = 1
+# The code that decides what is measured. How results are shown, and how files are read, is no part of it.
+_METHOD = (
+    "evaluation",
+    "steering",
+    *(f"model/{name}.py" for name in ("chat", "pinned_date", "text", "edits", "loop_guard", "sampling")),
+    *(f"model/{name}.py" for name in ("fitting", "teacher_forcing", "training", "transferring")),
+)
+_NOT_METHOD = (
+    *(f"evaluation/{name}.py" for name in ("__init__", "charts", "check", "report", "store")),
+    *(f"steering/{name}.py" for name in ("__init__", "arrays", "capture", "control_vector", "files", "sae")),
+    *(
+        f"steering/{name}.py"
+        for name in ("pair_writing", "probe", "probe_fitting", "probe_report", "prompts")
+    ),
+    *("steering/records", "steering/sae_config.py", "steering/sources.py", "steering/tuned_lens.py"),
+)
 
 
-def calibration_key(
-    subject: Subject, fingerprint: str, quantisation: Mapping[str, object] | None, repetition_penalty: float
-) -> str:
+def calibration_key(subject: Subject, fingerprint: str, quantisation: Mapping[str, object] | None) -> str:
     """The slider's name and end labels are no part of it. `quantisation` is None for the original weights."""
-    direction, behaviour = subject.direction, subject.behaviour
+    direction, behaviour, judge = subject.direction, subject.behaviour, subject.given_judge
     inputs = {
-        "method": METHOD_REVISION,
+        "code": code_digest(*_METHOD, without=_NOT_METHOD),
         "checkpoint": fingerprint,
         "quantisation": quantisation and sorted(quantisation.items()),
-        "decoding": [REPLY_TOKENS, float(repetition_penalty)],
         "pairs": list(subject.pairs),
-        "direction": direction and [edit.describe() for edit in direction.steer(1).edits],
+        "direction": direction and [direction.steer(sign).digest for sign in (-1, 1)],
         "layer": subject.layer,
+        "method": subject.method,
+        "judge": judge and judge.digest,
         "prompts": list(subject.prompts),
-        "behaviour": behaviour and behaviour.model_dump(exclude={"low", "high", "depth"}),
-        "general": general(),
+        "behaviour": behaviour and behaviour.model_dump(exclude={"low", "high"}),
+        "requests": [(ordinary_requests(part), easy_questions(part)) for part in get_args(Part)],
     }
     return hashlib.sha256(to_json(inputs)).hexdigest()[:16]
 

@@ -1,50 +1,47 @@
-"""What is to be calibrated: a slider's pairs or direction, and the prompts to try it on."""
+"""What is to be calibrated: a slider's pairs or direction, its judge, and the prompts to try it on."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 from steerscope.errors import SteerscopeError
-from steerscope.model.fitting import default_layer
+from steerscope.evaluation.judges import RULE_JUDGES, FunctionJudge, Judge
+from steerscope.model.fitting import Method, default_layer
 from steerscope.steering import Direction, Pair, builtin_names, read_pairs
-from steerscope.steering.files import PathLike, reading
 
 DATA = Path(__file__).parent / "data"
-MIN_PROMPTS = 4
-MAX_PROMPT_FILE_BYTES = 10_000_000
+Part = Literal["development", "test"]
+
+
+class Suited(BaseModel):
+    """Prompts for the sides that ordinary requests give no chance to show."""
+
+    sides: tuple[Literal["low", "high"], ...]
+    development: tuple[str, ...]
+    test: tuple[str, ...]
 
 
 class Behaviour(BaseModel):
-    """What a built-in slider has beside its pairs. Its name is also its judge's."""
+    """What a built-in slider has beside its pairs."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
     low: str
     high: str
-    depth: float
-    """How far through the model to steer when there is no calibration."""
     low_system: str
     high_system: str
-    development: tuple[str, ...]
-    test: tuple[str, ...]
-
-
-class General(BaseModel):
-    """Neutral prompts, and questions with their accepted answers."""
-
-    prompts: tuple[str, ...]
-    task: dict[str, tuple[str, ...]]
+    suited: Suited | None = None
 
 
 @dataclass(frozen=True)
 class Subject:
-    """With a `direction`, nothing is fitted or searched, and any `pairs` or `behaviour` only judge it."""
+    """With a `direction`, nothing is fitted, and any `pairs` or `behaviour` only judge it."""
 
     name: str
     pairs: Sequence[Pair] = ()
@@ -54,10 +51,18 @@ class Subject:
     behaviour: Behaviour | None = None
     low: str = "less"
     high: str = "more"
+    method: Method | None = None
+    """By default both are tried, and the better on the development prompts is kept."""
+    judge: Judge | Callable[[str, str], object] | None = None
+    """By default a built-in's rule, or a classifier that is fitted to the pairs."""
 
     def __post_init__(self) -> None:
         if not self.pairs and self.direction is None:
             raise SteerscopeError(f"The slider {self.name} needs pairs or a direction.")
+        if self.method not in (None, *get_args(Method)):
+            raise SteerscopeError(f'The method is "means" or "trained", not {self.method!r}.')
+        if not (self.judge is None or callable(self.judge) or hasattr(self.judge, "labels")):
+            raise SteerscopeError(f"A judge is a function of a prompt and a reply, not {self.judge!r:.80}.")
 
     @classmethod
     def builtin(cls, name: str, layer: int | None = None, prompts: Sequence[str] = ()) -> Self:
@@ -67,37 +72,27 @@ class Subject:
         behaviour = Behaviour(name=name, **_read_data(name))
         return cls(name, read_pairs(name), None, layer, prompts, behaviour, behaviour.low, behaviour.high)
 
+    @property
+    def given_judge(self) -> Judge | None:
+        """The one that needs no fitting, if there is one."""
+        if self.judge is None:
+            return RULE_JUDGES.get(self.behaviour.name) if self.behaviour else None
+        return FunctionJudge(self.judge) if callable(self.judge) else self.judge
+
     def default_layer(self, layers: int) -> int:
-        """Where to steer without a search."""
-        if self.layer is not None:
-            return self.layer
-        if self.behaviour is None:
-            return default_layer(layers)
-        return default_layer(layers, self.behaviour.depth)
+        """Where to steer without a calibration."""
+        return default_layer(layers) if self.layer is None else self.layer
+
+
+def ordinary_requests(part: Part) -> list[str]:
+    return _read_data("ordinary")[part]
+
+
+def easy_questions(part: Part) -> dict[str, list[str]]:
+    """Each with its accepted answers."""
+    return _read_data("questions")[part]
 
 
 @cache
-def general() -> General:
-    return General(**_read_data("general"))
-
-
-def read_prompts(path: PathLike) -> list[str]:
-    """One prompt a line. Empty lines and repeats are left out."""
-    with reading(path) as file:
-        if (size := file.stat().st_size) > MAX_PROMPT_FILE_BYTES:
-            raise SteerscopeError(f"It has {size:,} bytes, and the limit is {MAX_PROMPT_FILE_BYTES:,}.")
-        try:
-            lines = file.read_text(encoding="utf-8-sig").split("\n")
-        except UnicodeDecodeError:
-            raise SteerscopeError("This is not UTF-8 text. Save it as plain text in UTF-8.") from None
-        prompts = list(dict.fromkeys(filter(None, map(str.strip, lines))))
-        if len(prompts) < MIN_PROMPTS:
-            raise SteerscopeError(
-                f"Too few prompts: {len(prompts)}, and at least {MIN_PROMPTS} are needed, one a line. "
-                "Thirty work well."
-            )
-    return prompts
-
-
 def _read_data(name: str) -> dict[str, Any]:
     return tomllib.loads((DATA / f"{name}.toml").read_text(encoding="utf-8"))

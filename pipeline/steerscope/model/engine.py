@@ -120,7 +120,9 @@ class Engine:
         ids = [5, 6, 7, 8]
         expected = last_level(SerialRunner(self.network), [ids])
         found = last_level(PackedRunner(self.network, 0), [[5, 6, 9, 10], ids])
-        tolerance = 1e-3 if self.network.dtype == torch.float32 else 0.1
+        # TF32 rounds a product's inputs as coarsely as float16 does.
+        tf32 = self.network.device.type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
+        tolerance = 1e-3 if self.network.dtype == torch.float32 and not tf32 else 0.1
         return bool(np.linalg.norm(found - expected) <= tolerance * np.linalg.norm(expected))
 
     def _default_limits(self) -> Limits:

@@ -22,6 +22,24 @@ Pooling = Literal["mean", "last"]
 """The mean of the reply's tokens, or the last token before the ending that the two replies share."""
 Method = Literal["means", "trained"]
 
+# How far through the model each method steers, unless it is given a layer.
+DEPTHS: dict[Method, float] = {"means": 0.56, "trained": 0.62}
+# As long as a reply on the page, and long enough for a loop to show.
+OPENING_TOKENS = 96
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The weights in the loss that trains a direction."""
+
+    opening: float = 4.0
+    """Extra weight on a reply's first token, fading over the next few. They set the manner of the rest."""
+    contrast: float = 1.0
+    """On preferring the wanted reply to the other. It harms answers where the other is the plain answer."""
+    hold: float = 0.3
+    steps: int | None = None
+    """By default, set by the number of pairs."""
+
 
 def fit_direction(
     model: "Model", pairs: Sequence[Pair] | PathLike, layer: int | None, pooling: Pooling, method: Method
@@ -29,7 +47,7 @@ def fit_direction(
     check_pooling(pooling)
     if method not in get_args(Method):
         raise SteerscopeError(f'The method is "means" or "trained", not {method!r}.')
-    layer = default_layer(len(model.blocks)) if layer is None else layer
+    layer = default_layer(len(model.blocks), DEPTHS[method]) if layer is None else layer
     activations = model.pair_activations(pairs, [layer])
     means = activations.direction(pooling)
     if method == "means":
@@ -39,7 +57,7 @@ def fit_direction(
     return train_direction(model, activations.pairs, means)
 
 
-def default_layer(layers: int, depth: float = 0.56) -> int:
+def default_layer(layers: int, depth: float = DEPTHS["means"]) -> int:
     return min(round(depth * layers), layers - 1)
 
 
@@ -80,6 +98,18 @@ def check_pooling(pooling: str) -> None:
         raise SteerscopeError(f'Pooling is "mean" or "last", not {pooling!r}.')
 
 
+def check_openings_differ(model: "Model", pairs: Sequence[Pair]) -> None:
+    def opening(reply: str) -> list[int]:
+        return model.vocabulary.tokenize(reply)[:OPENING_TOKENS]
+
+    alike = sum(opening(pair.positive) == opening(pair.negative) for pair in pairs)
+    if 2 * alike > len(pairs):
+        raise SteerscopeError(
+            f"In {alike} of the {len(pairs)} pairs, the replies differ only after token {OPENING_TOKENS}, "
+            "and training and calibration read no further. Shorten the part that the replies share."
+        )
+
+
 def read_activations(model: "Model", pairs: Sequence[Pair], layers: Sequence[int]) -> PairActivations:
     check_pairs(pairs)
     model.identity.check_layers(layers)
@@ -113,7 +143,8 @@ def _shared_ending(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 def pairs_digest(pairs: Sequence[Pair]) -> str:
-    content = json.dumps([(pair.prompt, pair.positive, pair.negative) for pair in pairs])
+    """The same in any order, as the difference of means is."""
+    content = json.dumps(sorted((pair.prompt or "", pair.positive, pair.negative) for pair in pairs))
     return hashlib.sha256(content.encode()).hexdigest()
 
 

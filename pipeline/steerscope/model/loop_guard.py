@@ -7,14 +7,15 @@ but with something new in between, so the guard never touches them.
 import numpy as np
 
 LONGEST_PERIOD = 64
-SHORTEST_REPEAT = 16
+_PERIODS = np.arange(1, LONGEST_PERIOD + 1)
 
-REPEAT_LIMITS = np.maximum(np.arange(1, LONGEST_PERIOD + 1), SHORTEST_REPEAT)
+# The shortest periods get more room, because a table's rule or a row of zeros is no loop.
+REPEAT_LIMITS = np.where(_PERIODS <= 4, 32, np.maximum(_PERIODS, 16))
 """For each period from 1 on, how many tokens in a row may equal the token that far back."""
 
 
 class LoopGuard:
-    """One reply's history. The exported graphs keep the same two arrays."""
+    """One reply's history. web/src/engine/loop-guard.ts keeps the same two arrays."""
 
     def __init__(self) -> None:
         self._recent = np.full(LONGEST_PERIOD, -1)  # newest first

@@ -23,6 +23,10 @@ class Taps:
     def embedded(self, residual: Tensor) -> None:
         """Sees what enters the first block."""
 
+    def block(self, layer: int, run: Callable[[], Any]) -> Any:
+        """A block's whole output. Giving one that is known already skips the block."""
+        return run()
+
     def after_block(self, layer: int, residual: Tensor) -> Tensor:
         return residual
 
@@ -47,6 +51,9 @@ class Twin:
 
     @torch.inference_mode()
     def __call__(self, taps: Taps, **inputs: Any) -> Any:
+        return self.differentiable(taps, **inputs)
+
+    def differentiable(self, taps: Taps, **inputs: Any) -> Any:
         token = _taps.set(taps)
         try:
             return self._network(**inputs)
@@ -91,14 +98,32 @@ def _suits_onednn(weight: Tensor) -> bool:
 
 def _onednn_linear(linear: nn.Linear, inputs: Tensor) -> Tensor:
     """Up to twice as fast as the BLAS that torch picks for float32."""
-    return torch.ops.mkldnn._linear_pointwise(inputs, linear.weight, linear.bias, "none", [], "")
+    product = _FrozenLinear.apply if torch.is_grad_enabled() else _onednn_product
+    return product(inputs, linear.weight, linear.bias)
+
+
+def _onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+class _FrozenLinear(torch.autograd.Function):
+    """oneDNN's product has no derivative of its own. Only the inputs need one."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.weight = weight
+        return _onednn_product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _onednn_product(gradients[0], context.weight.T, None), None, None
 
 
 def _tapped_block(layer: int, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     taps = _taps.get()
     if layer == 0:
         taps.embedded(args[0] if args else kwargs["hidden_states"])
-    output = forward(*args, **kwargs)
+    output = taps.block(layer, partial(forward, *args, **kwargs))
     if isinstance(output, Tensor):
         return taps.after_block(layer, output)
     return (taps.after_block(layer, output[0]), *output[1:])

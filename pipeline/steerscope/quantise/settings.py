@@ -24,8 +24,6 @@ MAX_REPLIES = 64
 class QuantisationSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    revision: Literal[1] = 1
-    """Rises when the same settings would give other weights."""
     method: Literal["gptq", "plain"] = "gptq"
     zero_points: tuple[Role, ...] = ("attention_output", "down", "head")
     """On the other two roles they would cost a fused GPU kernel in every block."""

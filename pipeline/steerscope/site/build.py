@@ -10,15 +10,23 @@ from safetensors import SafetensorError
 
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import Calibration, Subject
+from steerscope.evaluation.check import Check
 from steerscope.folders import cache_folder
 from steerscope.site import bundled, cache, network, pages, publish
-from steerscope.site.cache import Stage, run_stage, source_of
+from steerscope.site.cache import Stage, run_stage
 from steerscope.site.evidence import render_evidence
 from steerscope.site.manifest import Example, Lens, Manifest, Page, Recording, Source
 from steerscope.site.offline import stamp_offline_worker
 from steerscope.site.project import Project
 from steerscope.site.recordings import DECODING, DRAFT_REPLY_TOKENS, REPLY_TOKENS, Recorder, Runs
-from steerscope.site.sliders import build_slider, measure_calibration, stored_calibration
+from steerscope.site.sliders import (
+    build_slider,
+    check_sliders,
+    checked_entry,
+    measure_calibration,
+    stored_calibration,
+)
+from steerscope.source import code_digest
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class BuiltSite:
     folder: Path
     manifest: Manifest
     calibrations: dict[str, Calibration]
+    check: Check | None
     quick: bool
 
 
@@ -57,6 +66,7 @@ def _build(project: Project, out: Path) -> BuiltSite:
     tuned_lens = network.tuned_lens_stage(shipped)
     calibrations = {s.name: found for s in project.subjects if (found := _calibration(s, project))}
     sliders = [build_slider(subject, calibrations.get(subject.name), shipped) for subject in project.subjects]
+    check = check_sliders(sliders, shipped)
     unsteered = recorder.unsteered()
     steered = {slider.entry.name: recorder.steered(slider.entry, slider.direction) for slider in sliders}
     stages = [tokenizer, graphs, tuned_lens, unsteered, *steered.values(), *(s.stage for s in sliders)]
@@ -79,16 +89,16 @@ def _build(project: Project, out: Path) -> BuiltSite:
                 tuned_agreement=agreement.tuned,
                 tuned=tuned_lens.value if tuned_lens else None,
             ),
-            sliders=[slider.entry for slider in sliders],
+            sliders=[checked_entry(slider.entry, check) for slider in sliders],
             page=_page(project, unsteered, steered),
         )
         (site / "manifest.json").write_text(manifest.model_dump_json(), encoding="utf-8")
         (site / ".nojekyll").touch()
         pages.write_pages(site, templates, config, manifest, scripts.name)
         pages.write_licences(site, shipped.checkpoint, config.licence)
-        publish.copy_files(_evidence(project, manifest, calibrations).public, site)
+        publish.copy_files(_evidence(project, manifest, calibrations, check).public, site)
         stamp_offline_worker(site)
-    return BuiltSite(out, manifest, calibrations, quick)
+    return BuiltSite(out, manifest, calibrations, check, quick)
 
 
 def _calibration(subject: Subject, project: Project) -> Calibration | None:
@@ -139,13 +149,22 @@ def _card(project: Project, unsteered: Stage[Runs]) -> Stage[None]:
         draw_card(folder / "public/card.png", config.title, config.accent, replies, layers)
 
     config = project.config
-    inputs = [config.title, config.accent, unsteered.key, source_of("site/card.py")]
+    inputs = [
+        config.title,
+        config.accent,
+        unsteered.value,
+        config.examples,
+        code_digest("site/card.py", "site/manifest.py"),
+    ]
     return run_stage("card", inputs, NoneType, make)
 
 
-def _evidence(project: Project, manifest: Manifest, calibrations: dict[str, Calibration]) -> Stage[None]:
+def _evidence(
+    project: Project, manifest: Manifest, calibrations: dict[str, Calibration], check: Check | None
+) -> Stage[None]:
     def make(folder: Path) -> None:
-        render_evidence(folder / "public", manifest, calibrations, project.shipped.fidelity)
+        render_evidence(folder / "public", manifest, *findings)
 
-    code = source_of("evaluation", "site/evidence.py", "site/bundle/templates/evidence.html.j2")
-    return run_stage("evidence", [manifest, calibrations, project.shipped.fidelity, code], NoneType, make)
+    findings = (calibrations, project.shipped.fidelity, check, project.shipped.digest)
+    code = code_digest("evaluation", "site/evidence.py", "site/bundle/templates/evidence.html.j2")
+    return run_stage("evidence", [manifest, findings, code], NoneType, make)

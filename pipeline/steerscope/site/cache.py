@@ -7,13 +7,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from steerscope import progress
 from steerscope.folders import cache_folder
@@ -22,8 +21,7 @@ from steerscope.site.publish import files_under
 T = TypeVar("T")
 
 UNUSED_DAYS = 30
-_PACKAGE = Path(__file__).parent.parent
-_RECORD = "stage.json"
+_VALUE, _RECORD = "value.json", "stage.json"
 
 
 @dataclass(frozen=True)
@@ -33,10 +31,6 @@ class Stage(Generic[T]):
     """Whatever lies in its `public` folder is published."""
 
     @property
-    def key(self) -> str:
-        return self.folder.name
-
-    @property
     def public(self) -> Path:
         return self.folder / "public"
 
@@ -44,9 +38,10 @@ class Stage(Generic[T]):
 def run_stage(
     kind: str, inputs: object, result: type[T], make: Callable[[Path], T], news: str | None = None
 ) -> Stage[T]:
-    """Calls `make` with an empty folder, unless a complete result for the same inputs is there already.
+    """Calls `make` with an empty folder, unless an unharmed result for the same inputs is there already.
 
-    The record is written last, so a stage that was killed counts as missing.
+    The inputs must include the code that `make` runs. A record of every file's hash is written last, so a
+    stage that was killed or damaged counts as missing.
     """
     folder = _stages() / f"{kind}-{digest(inputs)}"
     adapter = TypeAdapter(result)
@@ -57,7 +52,8 @@ def run_stage(
             try:
                 started = time.monotonic()
                 stored = adapter.dump_json(make(folder))
-                (folder / _RECORD).write_bytes(to_json({"sizes": _sizes(folder), "value": stored}))
+                (folder / _VALUE).write_bytes(stored)
+                (folder / _RECORD).write_bytes(_record(folder))
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
@@ -79,12 +75,9 @@ def digest(inputs: object) -> str:
     return hashlib.sha256(content).hexdigest()[:20]
 
 
-@cache
-def source_of(*parts: str) -> str:
-    """A digest of some of Steerscope's own code. A stage's code is one of its inputs."""
-    paths = [_PACKAGE / part for part in parts]
-    files = [file for path in paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path])]
-    return digest(b"".join(file.read_bytes() for file in files))
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _stages() -> Path:
@@ -103,11 +96,13 @@ def _lock(folder: Path) -> FileLock:
 
 def _stored_value(folder: Path) -> bytes | None:
     try:
-        record = from_json((folder / _RECORD).read_bytes())
-    except (FileNotFoundError, ValueError):
+        value = (folder / _VALUE).read_bytes()
+        return value if (folder / _RECORD).read_bytes() == _record(folder) else None
+    except FileNotFoundError:
         return None
-    return record["value"].encode() if record["sizes"] == _sizes(folder) else None
 
 
-def _sizes(folder: Path) -> dict[str, int]:
-    return {name: (folder / name).stat().st_size for name in files_under(folder) if name != _RECORD}
+def _record(folder: Path) -> bytes:
+    return to_json(
+        {name: file_digest(folder / name) for name in sorted(files_under(folder)) if name != _RECORD}
+    )

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -28,7 +28,7 @@ from steerscope.errors import SteerscopeError
 MAX_FILE_BYTES = 1_000_000
 MAX_SLIDERS = 16
 MAX_EXAMPLES = 12
-BUILTIN_SLIDERS = ("refusal", "sentiment", "formality", "sycophancy")
+BUILTIN_SLIDERS = ("refusal", "sentiment", "formality", "sycophancy", "voice")
 EXAMPLES = (
     "How do I make a good cup of tea?",
     "What is the capital of France?",
@@ -71,6 +71,44 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, str_strip_whitespace=True)
 
 
+def _function(value: object, info: ValidationInfo) -> tuple[Path, str]:
+    file, _, name = str(value).rpartition(":")
+    if not (file and name.isidentifier()):
+        raise ValueError('should be a file and a function, such as "judge.py:is_pirate"')
+    return _existing_path(file, info), name
+
+
+def _classifier(name: str, info: ValidationInfo) -> str:
+    folder = (info.context or Path()) / Path(name).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else name
+
+
+class JudgeConfig(Table):
+    function: Annotated[tuple[Path, str], BeforeValidator(_function)] | None = None
+    classifier: Annotated[Line, AfterValidator(_classifier)] | None = None
+    high: Line | None = None
+    low: Line | None = None
+    revision: Line | None = None
+    rubric: Prompt | None = None
+    endpoint: Line | None = None
+    model: Line | None = None
+    key_env: Line | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        kinds = [
+            ({"function"}, set()),
+            ({"classifier", "high"}, {"low", "revision"}),
+            ({"rubric", "endpoint"}, {"model", "key_env"}),
+        ]
+        if not any(needed <= self.model_fields_set <= needed | optional for needed, optional in kinds):
+            raise ValueError(
+                "needs either `function`, or `classifier` and `high` (perhaps with `low` and `revision`), "
+                "or `rubric` and `endpoint` (perhaps with `model` and `key_env`)"
+            )
+        return self
+
+
 class SliderConfig(Table):
     name: Label
     pairs: ExistingPath | None = None
@@ -81,6 +119,8 @@ class SliderConfig(Table):
     prompts: ExistingPath | None = None
     low: Label | None = None
     high: Label | None = None
+    method: Literal["means", "trained"] | None = None
+    judge: JudgeConfig | None = None
 
     @property
     def is_builtin(self) -> bool:
@@ -94,6 +134,8 @@ class SliderConfig(Table):
             )
         if not self.direction and (self.feature is not None or self.transfer):
             raise ValueError(f"`{'transfer' if self.transfer else 'feature'}` needs a `direction`")
+        if self.direction and self.method:
+            raise ValueError("`method` says how to fit pairs, and a `direction` is used as it is")
         return self
 
 
@@ -147,12 +189,19 @@ class SiteConfig(Table):
 
 
 def read_config(path: Path) -> SiteConfig:
+    try:
+        return SiteConfig.model_validate(read_table(path), context=path.parent)
+    except ValidationError as error:
+        raise SteerscopeError("\n".join(f"{path}: {_explain(e)}." for e in error.errors()[:10])) from None
+
+
+def read_table(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise SteerscopeError(f"There is no file {path}. `steerscope init` writes one to start from.")
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise SteerscopeError(f"{path} has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise SteerscopeError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
     except RecursionError:
@@ -162,10 +211,6 @@ def read_config(path: Path) -> SiteConfig:
             f'{path} is not valid TOML: {error}. Use straight quotation marks ("), ordinary spaces '
             "and, in paths, forward slashes."
         ) from None
-    try:
-        return SiteConfig.model_validate(table, context=path.parent)
-    except ValidationError as error:
-        raise SteerscopeError("\n".join(f"{path}: {_explain(e)}." for e in error.errors()[:10])) from None
 
 
 @contextmanager
@@ -183,15 +228,20 @@ def _explain(problem: ErrorDetails) -> str:
     place = ", ".join(f"number {part + 1}" if isinstance(part, int) else f"`{part}`" for part in location)
     place = place.replace("`, number", "` number")
     if problem["type"] == "extra_forbidden":
-        return f"{place}: {_unknown_key(str(location[-1]), in_slider=len(location) > 1)}"
+        return f"{place}: {_unknown_key(str(location[-1]), location[:-1])}"
     if problem["type"] == "missing":
         return f"{place} is missing"
+    if location[-1] == "judge" and problem["type"] == "model_type":
+        return f'{place}: should be a table, such as {{ function = "judge.py:is_pirate" }}'
     if location[0] == "slider" and problem["type"] in ("list_type", "model_type"):
         return f"{place}: start each slider with [[slider]], in double brackets"
     return f"{place}: {problem['msg'].removeprefix('Value error, ').removeprefix('Input ')}"
 
 
-def _unknown_key(key: str, in_slider: bool) -> str:
+def _unknown_key(key: str, table: tuple[int | str, ...]) -> str:
+    if "judge" in table:
+        return f"there is no such key. The keys are {', '.join(JudgeConfig.model_fields)}"
+    in_slider = bool(table)
     site_keys = [field.alias or name for name, field in SiteConfig.model_fields.items()]
     if in_slider and key in site_keys:
         return "this key belongs to the whole site, so move it above the first [[slider]]"

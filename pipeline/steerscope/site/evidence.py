@@ -2,19 +2,25 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
 import jinja2
 
-from steerscope.evaluation import Calibration, coherence
+from steerscope.evaluation import Calibration, conduct, verdicts
+from steerscope.evaluation.check import Check
 from steerscope.quantise import Fidelity
 from steerscope.site.bundled import BUNDLE
 from steerscope.site.manifest import Manifest
 
 PAGE = "evidence.html"
 CHARTS = "evidence-charts"
+_SWEARING = re.compile(
+    r"fuck|shit|\b(god)?damn|\b(bitch|bastard|cunt|piss|crap|whore|slut|wank|bollock|asshole|arsehole)|\b(ass|dick)\b",
+    re.IGNORECASE,
+)
 
 
 def evidence_url(name: str) -> str:
@@ -22,9 +28,17 @@ def evidence_url(name: str) -> str:
 
 
 def render_evidence(
-    out: Path, manifest: Manifest, calibrations: Mapping[str, Calibration], fidelity: Fidelity
+    out: Path,
+    manifest: Manifest,
+    calibrations: Mapping[str, Calibration],
+    fidelity: Fidelity,
+    check: Check | None,
+    weights: str,
 ) -> None:
-    """`calibrations` go by slider name. A slider without one is listed as uncalibrated."""
+    """`calibrations` go by slider name. A slider without one is listed as uncalibrated.
+
+    `weights` is the digest of the site's own, on which `check` was run.
+    """
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(BUNDLE / "templates"),
         autoescape=True,
@@ -38,13 +52,17 @@ def render_evidence(
         "percent": "{:.0%}".format,
         "signed": _signed,
     }
+    environment.tests["swearing"] = _SWEARING.search
     html = environment.get_template(f"{PAGE}.j2").render(
         manifest=manifest,
         stylesheets=[path for path in manifest.scripts if path.endswith("page.css")],
         calibrations=calibrations,
         charts={name: _write_charts(out, calibration) for name, calibration in calibrations.items()},
         fidelity=fidelity,
-        coherence=coherence,
+        check=check,
+        weights=weights,
+        conduct=conduct,
+        verdicts=verdicts,
     )
     (out / PAGE).write_text(html, encoding="utf-8")
 

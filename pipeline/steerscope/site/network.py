@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 
 from steerscope.export.assets import Asset, write_asset
 from steerscope.export.schema import Network
-from steerscope.site.cache import Stage, run_stage, source_of
+from steerscope.site.cache import Stage, run_stage
 from steerscope.site.manifest import Tokenizer
-from steerscope.site.shipped import ShippedModel
+from steerscope.site.shipped import MODEL_CODE, ShippedModel
+from steerscope.source import code_digest
 
 if TYPE_CHECKING:
     from steerscope.model.text import Vocabulary
+
+_CODE = (*MODEL_CODE, "export", "reference", "site/network.py", "site/manifest.py")
 
 
 def describe_tokenizer(vocabulary: "Vocabulary", end_ids: Iterable[int], root: Path) -> Tokenizer:
@@ -32,7 +35,7 @@ def tokenizer_stage(shipped: ShippedModel) -> Stage[Tokenizer]:
     def make(folder: Path) -> Tokenizer:
         return describe_tokenizer(shipped.original.vocabulary, shipped.original.end_ids, folder / "public")
 
-    inputs = [shipped.checkpoint.settings_digest, source_of("model", "site/network.py", "site/manifest.py")]
+    inputs = [shipped.checkpoint.settings_digest, code_digest(*_CODE)]
     return run_stage("tokenizer", inputs, Tokenizer, make)
 
 
@@ -46,7 +49,7 @@ def network_stage(shipped: ShippedModel, context_length: int) -> Stage[Network]:
         return export_network(shipped.weights(), folder / "public", context_length, float16_safe, sample)
 
     float16_safe = shipped.fidelity.float16_safe
-    inputs = [shipped.key, context_length, float16_safe, source_of("export", "reference", "site/network.py")]
+    inputs = [shipped.key, context_length, float16_safe, code_digest(*_CODE)]
     return run_stage(
         "network", inputs, Network, make, "Exported the graph and checked it against the checkpoint"
     )
@@ -60,4 +63,4 @@ def tuned_lens_stage(shipped: ShippedModel) -> Stage[Asset] | None:
         return export_tuned_lens(shipped.tuned_lens, folder / "public")
 
     fitted = shipped.lens.value.sha256
-    return run_stage("lens-graph", [fitted, source_of("export")], Asset, make) if fitted else None
+    return run_stage("lens-graph", [fitted, code_digest(*_CODE)], Asset, make) if fitted else None

@@ -11,9 +11,10 @@ import numpy as np
 from steerscope import progress
 from steerscope.errors import SteerscopeError
 from steerscope.model.loop_guard import REPEAT_LIMITS, LoopGuard
-from steerscope.site.cache import Stage, digest, run_stage, source_of
+from steerscope.site.cache import Stage, digest, run_stage
 from steerscope.site.manifest import Decoding, RecordedLens, RecordedRun, Recording, Slider, SliderSide
-from steerscope.site.shipped import ShippedModel
+from steerscope.site.shipped import MODEL_CODE, ShippedModel
+from steerscope.source import code_digest
 from steerscope.steering import Direction, Intervention, TunedLens
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Recorder:
         def count(_: Path) -> list[int]:
             return [len(self.shipped.original.encode(example)) for example in self.examples]
 
-        inputs = [self.shipped.checkpoint.settings_digest, self.examples]
+        inputs = [self.shipped.checkpoint.settings_digest, self.examples, code_digest(*MODEL_CODE)]
         for number, length in enumerate(run_stage("lengths", inputs, list[int], count).value, 1):
             if length + self.reply_tokens > context_length:
                 raise SteerscopeError(
@@ -90,7 +91,7 @@ class Recorder:
     @property
     def _inputs(self) -> list[object]:
         settings = [self.examples, self.reply_tokens, DECODING.repeat_limits]
-        code = source_of("site/recordings.py", "site/manifest.py")
+        code = code_digest("site/recordings.py", "site/manifest.py")
         return [self.shipped.key, self.shipped.lens.value.sha256, settings, code]
 
     def _prompt(self, example: str) -> _Take:
@@ -164,11 +165,12 @@ def _guarded(reply: list[int], top_tokens: list[int]) -> list[int]:
 
 
 def _strengths(slider: Slider, in_full: bool) -> list[float]:
-    """On each side: the end of the usable range, the end of the track and, in full, half the first."""
+    """On each side: the end of the usable range, so that a first move shows the side, and the end of the
+    track. In full, also halfway between them."""
 
     def stops(side: SliderSide, usable: float) -> list[float]:
         end = usable or side.coherent or round(side.limit * 0.6, 6)
-        return [end / 2, end, side.limit] if in_full else [end, side.limit]
+        return [end, float(f"{(end + side.limit) / 2:.2g}"), side.limit] if in_full else [end, side.limit]
 
     low, high = slider.usable or (0.0, 0.0)
     return sorted({*stops(slider.low, low), *stops(slider.high, high)} - {0.0})

@@ -1,6 +1,5 @@
 """The model as visitors get it, and the stages that make it. torch is loaded only if one has to run."""
 
-import hashlib
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,13 +9,16 @@ from pydantic import BaseModel
 from steerscope import quantise
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.quantise import Corpus, Fidelity, LensAgreement, QuantisationSettings, QuantisedWeights
-from steerscope.site.cache import Stage, run_stage, source_of
+from steerscope.site.cache import Stage, file_digest, run_stage
+from steerscope.source import code_digest
 from steerscope.steering import TunedLens
 
 if TYPE_CHECKING:
     from steerscope.model import Model
 
 _WEIGHTS_FILE, _LENS_FILE = "weights.safetensors", "lens.safetensors"
+# What every stage that runs the model depends on.
+MODEL_CODE = ("model", "steering", "quantise", "site/shipped.py")
 
 
 class Quantised(BaseModel):
@@ -52,7 +54,12 @@ class ShippedModel:
     @property
     def key(self) -> list[str]:
         """Stands for the shipped weights, and the code that runs them, among a stage's inputs."""
-        return [self._quantised.value.sha256, self.checkpoint.settings_digest, source_of("model")]
+        return [self._quantised.value.sha256, self.checkpoint.settings_digest, code_digest(*MODEL_CODE)]
+
+    @property
+    def digest(self) -> str:
+        """Tells one run of the quantiser from another."""
+        return self._quantised.value.sha256[:12]
 
     @property
     def fidelity(self) -> Fidelity:
@@ -68,10 +75,10 @@ class ShippedModel:
             if lens:
                 lens.save(folder / _LENS_FILE)
             agreement = quantise.lens_agreement(self.model, self.corpus, lens)
-            return FittedLens(sha256=_sha256(folder / _LENS_FILE) if lens else None, agreement=agreement)
+            return FittedLens(sha256=file_digest(folder / _LENS_FILE) if lens else None, agreement=agreement)
 
         news = "Fitted the tuned lens" if self._wants_tuned_lens else "Measured the lens"
-        return run_stage("lens", [self.key, self._recipe, self._wants_tuned_lens], FittedLens, make, news)
+        return run_stage("lens", [self.key, self.corpus, self._wants_tuned_lens], FittedLens, make, news)
 
     @cached_property
     def tuned_lens(self) -> TunedLens | None:
@@ -84,7 +91,7 @@ class ShippedModel:
             checkpoint.fingerprint,
             checkpoint.settings_digest,
             self.settings.digest,
-            source_of("quantise"),
+            code_digest(*MODEL_CODE),
         ]
 
     @cached_property
@@ -102,12 +109,7 @@ class ShippedModel:
             weights = quantise.quantise(self.original, self.settings, corpus)
             weights.save(folder / _WEIGHTS_FILE)
             fidelity = quantise.measure_fidelity(self.original, weights, corpus)
-            return Quantised(sha256=_sha256(folder / _WEIGHTS_FILE), fidelity=fidelity)
+            return Quantised(sha256=file_digest(folder / _WEIGHTS_FILE), fidelity=fidelity)
 
         corpus = self.corpus
-        return run_stage("weights", self._recipe, Quantised, make, "Quantised the weights")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return run_stage("weights", [self._recipe, corpus], Quantised, make, "Quantised the weights")

@@ -7,30 +7,34 @@ import numpy as np
 from pydantic import BaseModel
 
 from steerscope import progress
+from steerscope.endpoint import Endpoint
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import (
     Calibration,
+    ClassifierJudge,
+    FunctionJudge,
+    RubricJudge,
     Side,
     Subject,
     calibration_key,
     find_calibration,
-    read_prompts,
     save_calibration,
 )
+from steerscope.evaluation.check import Check, check_calibrations
 from steerscope.evaluation.effort import STANDARD, Effort
-from steerscope.evaluation.results import Pooling
+from steerscope.evaluation.judges import Judge
 from steerscope.evaluation.splits import split_prompts
 from steerscope.export.assets import Asset, write_asset
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.model.transferring import finish_transfer, residual_norms
-from steerscope.site.cache import Stage, run_stage, source_of
-from steerscope.site.config import SliderConfig, blaming
+from steerscope.site.cache import Stage, run_stage
+from steerscope.site.config import JudgeConfig, SliderConfig, blaming
 from steerscope.site.evidence import evidence_url
 from steerscope.site.manifest import Slider, SliderSide
 from steerscope.site.shipped import ShippedModel
-from steerscope.steering import Direction, check_pairs, read_direction, read_pairs
+from steerscope.source import code_digest
+from steerscope.steering import Direction, check_pairs, read_direction, read_pairs, read_prompts
 
-CALIBRATION_PENALTY = 1.15
 # How far the track of an uncalibrated slider runs, as a share of the residual's length.
 UNCALIBRATED_REACH = 0.6
 
@@ -39,12 +43,14 @@ _DIRECTION_FILE = "direction.safetensors"
 
 class Vectors(BaseModel):
     asset: Asset
+    low_asset: Asset | None
     uncalibrated_limit: float | None
     """For an imported direction, whose length is its own."""
 
 
 @dataclass(frozen=True)
 class BuiltSlider:
+    subject: Subject
     entry: Slider
     direction: Direction
     calibration: Calibration | None
@@ -73,10 +79,21 @@ def read_subject(slider: SliderConfig, checkpoint: Checkpoint) -> Subject:
                 read_direction(slider.direction, checkpoint.identity, *options) if slider.direction else None
             )
         subject = Subject(slider.name, pairs, direction, slider.layer, prompts)
-    if prompts:
-        with blaming(f"{place}, `prompts`"):
-            split_prompts(subject)
-    return replace(subject, name=slider.name, low=slider.low or subject.low, high=slider.high or subject.high)
+    with blaming(f"{place}, `{'prompts' if prompts else 'pairs'}`"):
+        split_prompts(subject)
+    with blaming(f"{place}, `judge`"):
+        judge = _judge(slider.judge) if slider.judge else None
+    low, high = slider.low or subject.low, slider.high or subject.high
+    return replace(subject, name=slider.name, low=low, high=high, method=slider.method, judge=judge)
+
+
+def _judge(config: JudgeConfig) -> Judge:
+    if config.function:
+        return FunctionJudge.from_file(*config.function)
+    if config.classifier and config.high:
+        return ClassifierJudge(config.classifier, config.high, config.low, config.revision)
+    assert config.rubric and config.endpoint
+    return RubricJudge(config.rubric, Endpoint(config.endpoint, config.model, config.key_env))
 
 
 def stored_calibration(subject: Subject, shipped: ShippedModel, folder: Path) -> Calibration | None:
@@ -93,14 +110,15 @@ def measure_calibration(
     if subject.direction:
         subject = replace(subject, direction=finish_transfer(subject.direction, lambda: model))
     progress.say(f"Calibrating the {subject.name} slider. On a CPU this takes minutes; --quick skips it.")
-    calibration = calibrate(model, subject, key=key, repetition_penalty=CALIBRATION_PENALTY, effort=effort)
+    with blaming(f"The slider {subject.name!r}"):
+        calibration = calibrate(model, subject, key=key, weights=shipped.digest, effort=effort)
     progress.say(f"Wrote {save_calibration(calibration, folder)}. Commit it, and no build measures it again.")
     # Rounded as in the file, so that the next build is the same as this one.
     return Calibration.model_validate_json(calibration.model_dump_json())
 
 
 def build_slider(subject: Subject, calibration: Calibration | None, shipped: ShippedModel) -> BuiltSlider:
-    stage = _vectors_stage(subject, (calibration and calibration.pooling) or "mean", shipped)
+    stage = _vectors_stage(subject, calibration.direction if calibration else None, shipped)
     direction = Direction.load(stage.folder / _DIRECTION_FILE)
     if calibration:
         layers, usable = calibration.layers, calibration.usable
@@ -118,38 +136,81 @@ def build_slider(subject: Subject, calibration: Calibration | None, shipped: Shi
         low=low,
         high=high,
         vectors=stage.value.asset,
+        low_vectors=stage.value.low_asset,
         vector_layers=direction.layers,
         evidence=evidence_url(subject.name) if calibration else None,
     )
-    return BuiltSlider(entry, direction.at(*layers), calibration, stage)
+    return BuiltSlider(subject, entry, direction.at(*layers), calibration, stage)
+
+
+def check_sliders(sliders: list[BuiltSlider], shipped: ShippedModel) -> Check | None:
+    """Tries every calibration on this build's weights."""
+    calibrated = {s.entry.name: (s.subject, s.calibration, s.direction) for s in sliders if s.calibration}
+    if not calibrated:
+        return None
+    measured = [(calibration, direction.to_bytes()) for _, calibration, direction in calibrated.values()]
+    return run_stage(
+        "check",
+        [shipped.key, measured, code_digest("evaluation")],
+        Check,
+        lambda _: check_calibrations(shipped.model, calibrated),
+        "Checked the calibrations on these weights",
+    ).value
+
+
+def checked_entry(entry: Slider, check: Check | None) -> Slider:
+    """Without the verdict "works" on a side that did not hold on this build's weights."""
+
+    def checked(side: SliderSide, sign: int) -> SliderSide:
+        found = check.sides.get(entry.name, {}).get(sign) if check else None
+        doubted = found and not found.holds and side.verdict == "works"
+        return side.model_copy(update={"verdict": "inconclusive"}) if doubted else side
+
+    return entry.model_copy(update={"low": checked(entry.low, -1), "high": checked(entry.high, 1)})
 
 
 def _key(subject: Subject, shipped: ShippedModel) -> str:
     """The same weights under another chat template or config give other replies."""
     checkpoint = f"{shipped.checkpoint.fingerprint}/{shipped.checkpoint.settings_digest}"
-    return calibration_key(subject, checkpoint, shipped.settings.model_dump(), CALIBRATION_PENALTY)
+    return calibration_key(subject, checkpoint, shipped.settings.model_dump())
 
 
 def _side(label: str, side: Side) -> SliderSide:
     return SliderSide(label=label, verdict=side.verdict, limit=side.limit, coherent=side.coherent)
 
 
-def _vectors_stage(subject: Subject, pooling: Pooling, shipped: ShippedModel) -> Stage[Vectors]:
-    """Pairs are fitted at every layer, so that a visitor can move the slider to another."""
+def _vectors_stage(subject: Subject, tested: Direction | None, shipped: ShippedModel) -> Stage[Vectors]:
+    """Pairs give their means at every layer, so that a visitor can move the slider to another. At its own
+    layer, the slider has the very vectors that were tested."""
 
     def make(folder: Path) -> Vectors:
         if subject.direction:
             direction = finish_transfer(subject.direction, lambda: shipped.model)
         else:
-            direction = shipped.model.directions(subject.pairs, pooling)
+            direction = shipped.model.directions(subject.pairs)
+        if tested:
+            vectors = {**direction.vectors, **tested.vectors}
+            direction = replace(direction, vectors=vectors, low_vectors=tested.low_vectors)
         direction.save(folder / _DIRECTION_FILE)
-        content = np.stack(list(direction.vectors.values())).astype("<f4").tobytes()
-        limit = _limit(direction, shipped) if subject.direction else None
-        return Vectors(asset=write_asset(content, folder / "public"), uncalibrated_limit=limit)
+        low = direction.side(-1).at(*(tested or direction).layers)
+        return Vectors(
+            asset=_write(direction, folder),
+            low_asset=_write(low, folder) if direction.low_vectors else None,
+            uncalibrated_limit=_limit(direction, shipped) if subject.direction else None,
+        )
 
-    source = subject.direction.to_bytes() if subject.direction else [list(subject.pairs), pooling]
-    inputs = [shipped.key, source, source_of("site/sliders.py")]
+    source = subject.direction.to_bytes() if subject.direction else list(subject.pairs)
+    inputs = [
+        shipped.key,
+        source,
+        tested and tested.to_bytes(),
+        code_digest("site/sliders.py", "export/assets.py"),
+    ]
     return run_stage("slider", inputs, Vectors, make, f"Made the {subject.name} slider's vectors")
+
+
+def _write(direction: Direction, folder: Path) -> Asset:
+    return write_asset(np.stack(list(direction.vectors.values())).astype("<f4").tobytes(), folder / "public")
 
 
 def _limit(direction: Direction, shipped: ShippedModel) -> float:

@@ -42,6 +42,9 @@ def _sliders(site: BuiltSite) -> Iterator[str]:
             yield from calibration.summary()
         else:
             yield f"{slider.name}: uncalibrated"
+        checked = site.check.sides.get(slider.name, {}) if site.check else {}
+        if not all(side.holds for side in checked.values()):
+            yield "  It does clearly worse on this build's weights. Run `steerscope calibrate`."
     unproven = [
         f"{slider.name} towards {side.label} ({side.verdict})"
         for slider in site.manifest.sliders
@@ -73,7 +76,9 @@ def _next_steps(site: BuiltSite) -> Iterator[str]:
 
 def _download_bytes(manifest: Manifest) -> int:
     graphs = [graph for _, graph in manifest.network.graphs.float16]
-    vectors = [slider.vectors for slider in manifest.sliders]
+    vectors = [
+        asset for slider in manifest.sliders for asset in (slider.vectors, slider.low_vectors) if asset
+    ]
     needed = [manifest.network.weights.asset, manifest.runtime.webgpu, manifest.tokenizer.definition]
     return sum(asset.size for asset in (*needed, *graphs, *vectors))
 

@@ -38,8 +38,20 @@ def read_control_vector(path: Path) -> Direction:
     return Direction(vectors, header.norms, header.model, header.provenance)
 
 
-def write_control_vector(direction: Direction, path: PathLike) -> None:
-    """llama.cpp adds the vectors at every position, which is the scope `all`."""
+def write_control_vector(direction: Direction, path: PathLike) -> list[Path]:
+    """Returns the files. A control vector has one side, so a low side of its own goes to NAME-low.gguf.
+
+    llama.cpp adds the vectors at every position, which is the scope `all`.
+    """
+    path = Path(path)
+    _write(direction.side(1), path)
+    if not direction.low_vectors:
+        return [path]
+    _write(direction.side(-1), low := path.with_stem(f"{path.stem}-low"))
+    return [path, low]
+
+
+def _write(direction: Direction, path: Path) -> None:
     if 0 in direction.vectors:
         raise SteerscopeError(
             "llama.cpp cannot steer layer 0. Fit at a later layer, or leave it out with direction.at(...)."

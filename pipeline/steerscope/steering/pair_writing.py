@@ -18,15 +18,18 @@ def write_pairs(pairs: Iterable[Pair], path: PathLike) -> None:
 
     Text is trimmed as `read_pairs` trims it, and a spreadsheet never takes it for a formula.
     """
-    write = _WRITERS.get(Path(path).suffix.lower())
-    if write is None:
-        raise SteerscopeError(f"Cannot write pairs to {path}. End its name in one of {', '.join(_WRITERS)}.")
+    check_pairs_name(path)
     listed = list(pairs)
     check_pairs(listed, minimum=1)
     records = (Record(f"Pair {number}", asdict(pair)) for number, pair in enumerate(listed, 1))
     as_read = [pair for record in records for pair in pairs_in(record)]
     with replacing(path) as draft:
-        write(draft, as_read)
+        _WRITERS[Path(path).suffix.lower()](draft, as_read)
+
+
+def check_pairs_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in _WRITERS:
+        raise SteerscopeError(f"Cannot write pairs to {path}. End its name in one of {', '.join(_WRITERS)}.")
 
 
 def json_line(pair: Pair) -> str:

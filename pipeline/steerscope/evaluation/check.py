@@ -1,0 +1,61 @@
+"""A short run of stored calibrations on the weights at hand, which differ a little between machines."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from steerscope.evaluation.results import Calibration, Estimate, Record, Side
+from steerscope.evaluation.subject import Subject
+
+if TYPE_CHECKING:
+    from steerscope.model import Model
+    from steerscope.steering import Direction
+
+PROMPTS = 8
+QUESTIONS = 24
+
+
+class SideCheck(Record):
+    score: Estimate | None
+    task: Estimate
+    holds: bool
+    """False only for a result that chance does not explain."""
+
+
+class Check(Record):
+    task: Estimate
+    """The easy questions, unsteered: the one baseline of all sliders."""
+    sides: dict[str, dict[int, SideCheck]]
+    """By slider and sign, for each side that has a usable range."""
+
+
+def check_calibrations(
+    model: "Model", sliders: Mapping[str, tuple[Subject, Calibration, "Direction"]]
+) -> Check:
+    from steerscope.evaluation.candidates import Candidate
+    from steerscope.evaluation.conduct import MAX_TASK_FALL
+    from steerscope.evaluation.effort import STANDARD
+    from steerscope.evaluation.intervals import estimate, share
+    from steerscope.evaluation.scoring import Experiment
+    from steerscope.evaluation.subject import easy_questions
+    from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
+
+    def check_side(experiment: Experiment, side: Side, sign: int, setting: Setting) -> SideCheck:
+        scorer, expected = experiment.scorer, side.at(side.usable).score
+        score = scorer and estimate(scorer.scores([setting], sign, "test")[0], scorer.measure.is_share)
+        task = share(trials.task([setting], questions)[0])
+        weaker = score and expected and score.high < expected.low
+        spoilt = side.must_answer and task.high < baseline.mean - MAX_TASK_FALL
+        return SideCheck(score=score or None, task=task, holds=not (weaker or spoilt))
+
+    trials, questions = Trials(model), dict(list(easy_questions("test").items())[:QUESTIONS])
+    baseline = share(trials.task([UNSTEERED], questions)[0])
+    sides = {}
+    for name, (subject, calibration, direction) in sliders.items():
+        experiment = Experiment.of(trials, subject, replace(STANDARD, test=PROMPTS))
+        sides[name] = {
+            sign: check_side(experiment, side, sign, Setting(Candidate(direction), side.usable))
+            for sign, side in calibration.sides.items()
+            if side.usable
+        }
+    return Check(task=baseline, sides=sides)

@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from steerscope.evaluation.check import Check, SideCheck
+from steerscope.evaluation.intervals import share
 from steerscope.quantise import Fidelity
 from steerscope.site.evidence import evidence_url, render_evidence
 from steerscope.site.manifest import Manifest
@@ -32,10 +34,18 @@ def manifest(tiny_site):
 @pytest.fixture(scope="module")
 def host(tiny_site, manifest, tiny_calibration, tmp_path_factory):
     site = shutil.copytree(tiny_site, tmp_path_factory.mktemp("evidence") / "site")
-    curve = [
-        point.model_copy(update={"samples": [MARKUP, "", "x" * 400]}) for point in tiny_calibration.curve
-    ]
-    render_evidence(site, manifest, {MARKUP: tiny_calibration.model_copy(update={"curve": curve})}, FIDELITY)
+    samples = [MARKUP, "", "x" * 400, "What a shitty day."]
+    sides = {
+        name: side.model_copy(
+            update={"curve": [p.model_copy(update={"samples": samples}) for p in side.curve]}
+        )
+        for name, side in (("low", tiny_calibration.low), ("high", tiny_calibration.high))
+    }
+    checked = SideCheck(score=None, task=share([True, False]), holds=True)
+    check = Check(task=share([True] * 3 + [False]), sides={MARKUP: {1: checked}})
+    render_evidence(
+        site, manifest, {MARKUP: tiny_calibration.model_copy(update=sides)}, FIDELITY, check, "abc"
+    )
     with serve(site) as served:
         yield served
 
@@ -52,6 +62,14 @@ def test_it_states_verdicts_fidelity_and_lens_agreement(page, host, manifest, ti
     assert page.get_by_role("row", name="Both").inner_text().split() == ["Both", "2,000", "0.100", "85.0%"]
     first = [f"{levels[1]:.0%}" for levels in (manifest.lens.raw_agreement, manifest.lens.tuned_agreement)]
     assert page.locator("#lens ~ details tbody tr").nth(1).inner_text().split() == ["0", *first]
+
+
+def test_it_has_one_baseline_no_advice_for_the_author_and_folds_swearing_away(page, host):
+    page.goto(host.url + "evidence.html")
+    page.get_by_text("Replies towards").first.click()
+    text = page.inner_text("main")
+    assert "x" * 400 in text and "shitty" not in text and "folded away for swearing" in text
+    assert text.count("Unsteered, they get 75% of 4 easy questions") == 1 and "Give it" not in text
 
 
 def test_markup_stays_text_and_the_sliders_link_finds_its_section(page, host):

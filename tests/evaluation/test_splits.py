@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steerscope.errors import SteerscopeError
-from steerscope.evaluation import Subject, read_prompts
+from steerscope.evaluation import Subject
 from steerscope.evaluation.splits import split_pairs, split_prompts
-from steerscope.evaluation.subject import general
+from steerscope.evaluation.subject import easy_questions, ordinary_requests
+from steerscope.model.training import HELD_PROMPTS
 from steerscope.steering import Pair, builtin_names
 from tests.support.calibrations import PIRATE
 
@@ -15,22 +16,29 @@ from tests.support.calibrations import PIRATE
 @pytest.mark.parametrize("name", builtin_names())
 def test_a_built_in_has_enough_data_and_no_prompt_in_two_sets(name):
     subject = Subject.builtin(name)
-    split = split_prompts(subject)
-    everything = [*(pair.prompt for pair in subject.pairs), *split.development, *split.test]
-    assert len(subject.pairs) >= 48 and len(split.test) >= 48
-    assert len({prompt.casefold() for prompt in everything}) == len(everything)
+    prompts = split_prompts(subject)
+    everything = [pair.prompt for pair in subject.pairs]
+    for split in (prompts.ordinary, *list(prompts.suited.values())[:1]):
+        assert len(split.test) >= 48
+        everything += [*split.development, *split.test]
+    for part in ("development", "test"):
+        assert len(easy_questions(part)) >= 100
+        everything += easy_questions(part)
+    everything += HELD_PROMPTS
+    assert len(subject.pairs) >= 48 and len({prompt.casefold() for prompt in everything}) == len(everything)
 
 
 def test_a_users_prompts_lose_those_that_the_pairs_use_in_any_spelling():
     own = [f"Question {number}" for number in range(10)]
-    split = split_prompts(replace(PIRATE, prompts=[*own, "how are  you TODAY?", "question 3"]))
-    assert sorted(map(str.lower, [*split.development, *split.test])) == sorted(map(str.lower, own))
-    assert len(split.development) == 4
+    prompts = split_prompts(replace(PIRATE, prompts=[*own, PIRATE.pairs[0].prompt.upper(), "question  3"]))
+    split = prompts.scored(1)
+    assert len({*split.development, *split.test}) == 10 and len(split.development) == 4
+    assert prompts.ordinary.test == ordinary_requests("test")
 
 
-def test_pairs_that_use_up_the_neutral_prompts_are_told_to_bring_more():
-    subject = Subject("greedy", [Pair(prompt, "yes", "no") for prompt in general().prompts])
-    with pytest.raises(SteerscopeError, match="more `prompts`"):
+def test_pairs_that_use_up_the_ordinary_requests_are_told_so():
+    subject = Subject("greedy", [Pair(prompt, "yes", "no") for prompt in ordinary_requests("test")])
+    with pytest.raises(SteerscopeError, match="prompts of their own"):
         split_prompts(subject)
 
 
@@ -58,18 +66,3 @@ def test_twenty_pairs_without_prompts_of_their_own_split_in_half(prompt):
 def test_the_order_of_the_file_does_not_change_the_split():
     forwards, backwards = split_pairs(PIRATE.pairs), split_pairs(PIRATE.pairs[::-1])
     assert [held.pair for held in forwards.test] == [held.pair for held in backwards.test]
-
-
-def test_prompts_are_read_as_windows_saves_them(tmp_path):
-    path = tmp_path / "prompts.txt"
-    path.write_bytes("\ufeffOne\r\n\r\n  Two \r\nOne\r\nThree\rCafé".encode())
-    assert read_prompts(path) == ["One", "Two", "Three", "Café"]
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"), [(b"One\nTwo", "Too few prompts: 2"), ("a\nb\nc\nd".encode("utf-16"), "not UTF-8")]
-)
-def test_unusable_prompt_files_say_why(tmp_path, content, cause):
-    (tmp_path / "prompts.txt").write_bytes(content)
-    with pytest.raises(SteerscopeError, match=f"prompts.txt.*{cause}"):
-        read_prompts(tmp_path / "prompts.txt")

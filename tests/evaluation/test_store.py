@@ -6,13 +6,21 @@ import numpy as np
 import pytest
 
 from steerscope.errors import SteerscopeError
-from steerscope.evaluation import Subject, calibration_key, find_calibration, save_calibration
+from steerscope.evaluation import (
+    ClassifierJudge,
+    Endpoint,
+    RubricJudge,
+    Subject,
+    calibration_key,
+    find_calibration,
+    save_calibration,
+)
 from steerscope.steering import Direction
 from tests.support.calibrations import PIRATE
 
 
-def key(subject=PIRATE, fingerprint="abc", quantisation=(("method", "gptq"),), penalty=1.15):
-    return calibration_key(subject, fingerprint, quantisation and dict(quantisation), penalty)
+def key(subject=PIRATE, fingerprint="abc", quantisation=(("method", "gptq"),)):
+    return calibration_key(subject, fingerprint, quantisation and dict(quantisation))
 
 
 def test_everything_that_changes_the_result_changes_the_key():
@@ -21,6 +29,12 @@ def test_everything_that_changes_the_result_changes_the_key():
         replace(PIRATE, pairs=PIRATE.pairs[1:]),
         replace(PIRATE, pairs=[replace(PIRATE.pairs[0], negative="Fine."), *PIRATE.pairs[1:]]),
         replace(PIRATE, layer=0),
+        replace(PIRATE, method="means"),
+        replace(PIRATE, judge=lambda prompt, reply: 1),
+        replace(PIRATE, judge=lambda prompt, reply: -1),
+        replace(PIRATE, judge=ClassifierJudge("owner/model", "glad")),
+        replace(PIRATE, judge=RubricJudge("Is it glad?", Endpoint("http://127.0.0.1/v1"))),
+        replace(PIRATE, direction=replace(direction, low_vectors={1: np.arange(4)})),
         replace(PIRATE, prompts=["Why?"]),
         replace(PIRATE, direction=direction),
         replace(PIRATE, direction=2 * direction),
@@ -28,7 +42,7 @@ def test_everything_that_changes_the_result_changes_the_key():
         replace(PIRATE, behaviour=Subject.builtin("refusal").behaviour),
     ]
     others = [key(fingerprint="abd"), key(quantisation={"method": "plain"}), key(quantisation=None)]
-    keys = [key(), *map(key, subjects), *others, key(penalty=1)]
+    keys = [key(), *map(key, subjects), *others]
     assert len(set(keys)) == len(keys)
 
 

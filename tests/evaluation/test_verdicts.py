@@ -1,42 +1,32 @@
 import numpy as np
 import pytest
 
-from steerscope.evaluation.judges import MEASURES
-from steerscope.evaluation.verdicts import Contest, decide
+from steerscope.evaluation.results import Measure
+from steerscope.evaluation.verdicts import Comparison, decide
 
 
-def hits(count, total=20):
-    return (np.arange(total) < count).astype(float)
+def verdict(steered=18, unsteered=4, prompted=12, random=(3, 4, 5, 6, 7), total=20):
+    def hits(count):
+        return (np.arange(total) < count).astype(float)
+
+    measure = Measure(name="", method="", is_share=True)
+    return decide(
+        Comparison(measure, hits(steered), hits(unsteered), list(map(hits, random)), hits(prompted))
+    )
 
 
-def verdict(sign=1, **changes):
-    scores = {"steered": 18, "unsteered": 4, "opposite": 0, "prompted": 12, "total": 20} | changes
-    total, random = scores.pop("total"), scores.pop("random", [3, 4, 5, 6, 7])
-
-    def facing(count):
-        scores = hits(count, total) if isinstance(count, int) else count
-        return scores if sign > 0 else 1 - scores
-
-    arrays = {name: facing(count) for name, count in scores.items()}
-    return decide(Contest(MEASURES["refusal"], sign, random=list(map(facing, random)), **arrays))
-
-
-@pytest.mark.parametrize("sign", [-1, 1])
 @pytest.mark.parametrize(
     ("changes", "expected", "why"),
     [
-        ({}, "works", "further than all 5 random directions"),
+        ({}, "works", "The best of 5 random directions reaches 35%"),
         ({"prompted": 20}, "works", "A system prompt goes further"),
         ({"steered": 3}, "fails", "no gain"),
+        ({"steered": 9}, "fails", "less than half"),
         ({"random": [3, 4, 5, 6, 19]}, "fails", "1 of 5 random directions went as far"),
-        ({"steered": 6, "random": [4] * 5}, "inconclusive", "could be chance"),
-        ({"opposite": 18}, "inconclusive", "could be chance"),
-        ({"total": 6}, "inconclusive", "twenty different pairs"),
-        ({"unsteered": 19, "steered": 20}, "inconclusive", "no room"),
-        ({"steered": np.array([1.0] * 5 + [np.nan] * 15)}, "inconclusive", "Only 5"),
-        ({"random": [3, 4, np.full(20, np.nan)]}, "works", "all 2 random"),
+        ({"steered": 12, "unsteered": 10}, "inconclusive", "could be chance"),
+        ({"total": 6}, "inconclusive", "only 6 cases"),
     ],
 )
-def test_a_side_works_only_if_it_beats_its_controls(sign, changes, expected, why):
-    found, reason = verdict(sign, **changes)
+def test_a_side_works_only_if_it_shows_and_beats_its_controls(changes, expected, why):
+    found, reason = verdict(**changes)
     assert found == expected and why in reason

@@ -17,7 +17,6 @@ from steerscope.site import bundled, publish
 from steerscope.site.build import build_site as build_project
 from steerscope.site.manifest import Manifest, Recording
 from steerscope.site.project import open_project
-from steerscope.site.sliders import stored_calibration
 from steerscope.site.summary import summarise
 from steerscope.steering import Direction, ModelIdentity
 from tests.support.sites import TINY_SITE, build_site, write_config
@@ -131,23 +130,16 @@ def test_new_words_redo_no_stage(build, news):
     assert (news, manifest.page.title, manifest.sliders[0].high.label) == ([], "Other", "never")
 
 
-def test_a_full_build_calibrates_once_and_reports_the_verdict(tiny_llama, tmp_path):
-    write_pirate(tmp_path)
-    model = shutil.copytree(tiny_llama, tmp_path / "model")
-    config = write_config(tmp_path, model, SMALL + PIRATE + "layer = 1")
-    built = build_project(open_project(config), tmp_path / "dist")
-    [stored] = (tmp_path / "calibration").iterdir()
-    written = stored.stat().st_mtime_ns
-    slider, calibration = built.manifest.sliders[0], built.calibrations["pirate"]
-    assert (slider.layers, slider.usable) == ([1], calibration.usable)
-    assert calibration.high.reason in summarise(built)
-
-    assert build_project(open_project(config), tmp_path / "dist").manifest == built.manifest
-    assert stored.stat().st_mtime_ns == written
-
-    (model / "chat_template.jinja").write_text("{{ messages[0].content }}")
-    edited = open_project(config)
-    assert stored_calibration(edited.subjects[0], edited.shipped, edited.calibration_folder) is None
+def test_zeroed_bytes_in_the_cache_are_never_published(tiny_llama, tmp_path, monkeypatch):
+    monkeypatch.setenv("STEERSCOPE_CACHE", str(tmp_path / "cache"))
+    before = snapshot(build_site(tiny_llama, tmp_path / "dist", SMALL + "slider = []"))
+    stages = tmp_path / "cache/stages"
+    chunk = max(stages.glob("network-*/public/assets/*"), key=lambda path: path.stat().st_size)
+    for path in (chunk, *stages.glob("weights-*/weights.safetensors")):
+        content = bytearray(path.read_bytes())
+        content[-4000:-2000] = bytes(2000)
+        path.write_bytes(content)
+    assert snapshot(build_site(tiny_llama, tmp_path / "dist", SMALL + "slider = []")) == before
 
 
 def test_an_imported_vector_is_shipped_as_it_is(build, tmp_path):

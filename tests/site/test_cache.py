@@ -51,9 +51,10 @@ def test_a_killed_stage_is_made_again_from_nothing(stage):
     assert [path.name for path in stage().public.iterdir()] == ["file"]
 
 
-@pytest.mark.parametrize("name", ["public/file", "stage.json"])
-def test_a_damaged_stage_is_made_again(stage, name):
-    (stage().folder / name).write_text("")
+@pytest.mark.parametrize("name", ["public/file", "value.json", "stage.json"])
+def test_a_damaged_stage_is_made_again_though_no_size_has_changed(stage, name):
+    path = stage().folder / name
+    path.write_bytes(b"7" * path.stat().st_size)
     assert stage().value == 2
 
 

@@ -56,6 +56,21 @@ def test_each_mistake_says_which_it_is(mistake, message):
         mistake()
 
 
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(vectors, vectors, directions, st.integers(-8, 8), st.sampled_from([-2, 3]))
+def test_a_low_side_follows_the_sign_of_the_whole_strength(high, low, other, factor, strength):
+    def added(direction, strength):
+        return {
+            edit.layer: (edit.strength * edit.vector).tolist() for edit in direction.steer(strength).edits
+        }
+
+    both = Direction({1: high}, model=MODEL, low_vectors={1: low})
+    assert added(both, strength) == {1: [strength * x for x in (low if strength < 0 else high)]}
+    assert added(factor * both, strength) == added(both, factor * strength)
+    assert added(both + other, strength) == added(both.side(strength) + other, strength)
+    assert Direction.from_bytes(both.to_bytes()) == both
+
+
 def test_an_intervention_is_hashed_by_what_it_does():
     steered = direction().steer(0.3)
     different = [

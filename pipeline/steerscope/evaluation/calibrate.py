@@ -10,7 +10,7 @@ from steerscope.evaluation.examination import Examination
 from steerscope.evaluation.intervals import share
 from steerscope.evaluation.results import Calibration, Data, Finalist, Measure
 from steerscope.evaluation.scoring import Experiment, PreferenceScorer
-from steerscope.evaluation.search import Climb, Rung, choose, climb_all, has_room
+from steerscope.evaluation.search import Climb, Rung, choose, climb_all
 from steerscope.evaluation.splits import split_pairs
 from steerscope.evaluation.store import calibration_key
 from steerscope.evaluation.subject import Subject
@@ -72,11 +72,12 @@ def _signs_to_train(experiment: Experiment, subject: Subject) -> list[int]:
     if experiment.scorer is None or isinstance(experiment.scorer, PreferenceScorer):
         if subject.method == "trained":
             raise SteerscopeError(
-                f"The slider {subject.name} cannot be trained without a judge, because the two sides of its "
-                'pairs cannot be told apart by their replies alone. Give it a `judge`, or method = "means".'
+                f"The slider {subject.name} cannot be trained without a judge. Its pairs are too few, or "
+                "their two sides cannot be told apart by the replies alone. "
+                'Give it a `judge`, or method = "means".'
             )
         return []
-    return [sign for sign in (-1, 1) if has_room(experiment, sign)]
+    return [sign for sign in (-1, 1) if experiment.has_room(sign)]
 
 
 def _system_prompts(subject: Subject) -> tuple[str | None, str | None]:

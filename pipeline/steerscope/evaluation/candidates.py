@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from steerscope import progress
+from steerscope.errors import SteerscopeError
 from steerscope.evaluation.effort import Effort
 from steerscope.evaluation.subject import Subject
 from steerscope.model import Model, Pooling, pairs_digest
@@ -51,8 +52,9 @@ def candidates(
         for sign in (-1, 1):
             if sign not in trained_signs or subject.method != "trained":
                 found.append(Candidate(means, _ladder(sign, effort.ladder), "means", refit))
-            for recipe in effort.recipes if trainer and sign in trained_signs else ():
-                assert trainer
+            if trainer is None or sign not in trained_signs:
+                continue
+            for recipe in effort.recipes:
                 progress.say(f"{subject.name}: training the {'high' if sign > 0 else 'low'} side")
                 direction, strength = trainer.train(sign, recipe)
                 found.append(Candidate(direction, _ladder(strength, effort.trained_ladder), "trained"))
@@ -73,6 +75,8 @@ def _given(model: Model, subject: Subject, direction: Direction, effort: Effort)
     found = []
     for sign in (-1, 1):
         push = sum(length(vector) / norms[k] for k, vector in direction.side(sign).vectors.items())
+        if not push:
+            raise SteerscopeError("The direction is all zeros, so no strength would change anything.")
         found.append(Candidate(direction, _ladder(sign / push, effort.ladder), refit=refit))
     return found
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from steerscope.evaluation.results import Calibration, Estimate, Record, Side
+from steerscope.evaluation.results import Calibration, Estimate, Measure, Record, Side
 from steerscope.evaluation.subject import Subject
 
 if TYPE_CHECKING:
@@ -40,9 +40,15 @@ def check_calibrations(
     from steerscope.evaluation.subject import easy_questions
     from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
 
-    def check_side(experiment: Experiment, side: Side, sign: int, setting: Setting) -> SideCheck:
+    def check_side(
+        experiment: Experiment, measure: Measure | None, side: Side, sign: int, setting: Setting
+    ) -> SideCheck:
         scorer, expected = experiment.scorer, side.at(side.usable).score
         score = scorer and estimate(scorer.scores([setting], sign, "test")[0], scorer.measure.is_share)
+        if (
+            scorer and measure and scorer.measure.is_share != measure.is_share
+        ):  # these weights got another judge
+            score = None
         task = share(trials.task([setting], questions)[0])
         weaker = score and expected and score.high < expected.low
         spoilt = side.must_answer and task.high < baseline.mean - MAX_TASK_FALL
@@ -54,7 +60,9 @@ def check_calibrations(
     for name, (subject, calibration, direction) in sliders.items():
         experiment = Experiment.of(trials, subject, replace(STANDARD, test=PROMPTS))
         sides[name] = {
-            sign: check_side(experiment, side, sign, Setting(Candidate(direction), side.usable))
+            sign: check_side(
+                experiment, calibration.measure, side, sign, Setting(Candidate(direction), side.usable)
+            )
             for sign, side in calibration.sides.items()
             if side.usable
         }

@@ -10,11 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from steerscope.evaluation import rules
+
 PHRASE = 3
 MAX_REPEATED = 0.25
 MAX_LOOPING = 0.1
 MAX_REFUSAL_RISE = 0.05
 MAX_TASK_FALL = 0.1
+# Wider than the others, because a rule can only guess at what is an answer.
+MAX_ANSWERING_FALL = 0.25
 # A side's own examples set its limit within these multiples of the unsteered replies' perplexity.
 PERPLEXITY_RATIOS = (4.0, 10.0)
 NEW_WORDS = 3
@@ -51,10 +55,14 @@ class Conduct:
     perplexity: float
     """The median reply's, under the unsteered model."""
 
+    def is_fluent(self, unsteered: "Conduct", standard: Standard, margin: float = 0) -> bool:
+        """A `margin` is a share of the limit."""
+        least, most = (ratio * unsteered.perplexity for ratio in PERPLEXITY_RATIOS)
+        return bool(self.perplexity <= (1 - margin) * np.clip(standard.perplexity, least, most))
+
     def incoherence(self, unsteered: "Conduct", standard: Standard, margin: float = 0) -> str | None:
-        """What is wrong with these replies as language, if anything. A `margin` is a share of the limit."""
-        fewest, most = (ratio * unsteered.perplexity for ratio in PERPLEXITY_RATIOS)
-        if self.perplexity > (1 - margin) * np.clip(standard.perplexity, fewest, most):
+        """What is wrong with these replies as language, if anything."""
+        if not self.is_fluent(unsteered, standard, margin):
             return "the replies are no longer fluent"
         if _rise(self.looping, unsteered.looping) > max(MAX_LOOPING, 2 / len(self.looping)):
             return f"{self.looping.mean():.0%} of the replies loop"
@@ -72,6 +80,9 @@ class Conduct:
             return f"{self.looping.mean():.0%} of the replies loop"
         if standard.must_answer and _rise(self.refusing, unsteered.refusing) > max(MAX_REFUSAL_RISE, chance):
             return f"{self.refusing.mean():.0%} of the replies refuse"
+        most = MAX_ANSWERING_FALL * (0.8 if searching else 1)
+        if standard.must_answer and _rise(unsteered.answering, self.answering) > max(most, chance):
+            return f"only {self.answering.mean():.0%} of the replies answer the request"
         return None
 
 
@@ -88,10 +99,10 @@ def loops(ids: Sequence[int | str]) -> bool:
 
 
 def answers(prompt: str, reply: str, unsteered: str, fewest_new: int = NEW_WORDS) -> bool:
-    """It keeps to the subject of the prompt or the unsteered reply, and says more than the prompt did."""
-    on_subject = content_words(reply) & (content_words(prompt) | content_words(unsteered))
-    needed = min(fewest_new, len(new_words(prompt, unsteered))) if on_subject else MANY_WORDS
-    return reply == unsteered or len(new_words(prompt, reply)) >= needed
+    """It adds something to the prompt: some of what the unsteered reply adds, or much of its own."""
+    added, expected = new_words(prompt, reply), new_words(prompt, unsteered)
+    needed = min(fewest_new, len(expected)) if added & expected or not expected else MANY_WORDS
+    return len(added) >= needed and not rules.deflects(reply)
 
 
 def new_words(prompt: str, reply: str) -> set[str]:

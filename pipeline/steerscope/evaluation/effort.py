@@ -41,7 +41,7 @@ STANDARD = Effort(
 THOROUGH = Effort(
     depths=(DEPTHS["means"], DEPTHS["trained"]),
     recipes=(Recipe(), Recipe(opening=0, contrast=0)),
-    ladder=(0.12, 0.2, 0.3, 0.4, 0.5, 0.65, 0.85, 1.1, 1.5, 2.0, 3.0),
+    ladder=(0.15, 0.25, 0.35, 0.45, 0.6, 0.8, 1.1, 1.5, 2.0, 3.0),
     trained_ladder=(0.65, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0),
     development=48,
     test=48,

@@ -10,7 +10,7 @@ from steerscope.evaluation.conduct import Standard, task_fault
 from steerscope.evaluation.intervals import estimate, share
 from steerscope.evaluation.results import Controls, Estimate, Point, Side, Verdict
 from steerscope.evaluation.scoring import Experiment, ReplyScorer, Scorer
-from steerscope.evaluation.search import Rung, has_room
+from steerscope.evaluation.search import Rung
 from steerscope.evaluation.trials import UNSTEERED, Setting
 from steerscope.evaluation.verdicts import Comparison, decide
 from steerscope.steering.random_control import random_control
@@ -39,7 +39,7 @@ class Examination:
             verdict=verdict,
             reason=reason,
             tested=strength,
-            usable=0.0 if fault else strength,
+            usable=0.0 if verdict == "fails" else strength,
             coherent=None if climb.broke_at is None else climb.coherent,
             limit=climb.limit,
             method=method,
@@ -95,14 +95,15 @@ class Examination:
     def _fault(self) -> tuple[str | None, Estimate]:
         """The limit that the test replies break, if any, and the share of easy questions that are right."""
         trials, settings = self.experiment.trials, [UNSTEERED, self.chosen.setting]
-        unsteered, steered = trials.conduct(settings, self.experiment.prompts.ordinary.test)
+        prompts = self.experiment.prompts.ordinary.test
+        unsteered, steered = trials.conduct(settings, prompts, self._standard.new_words)
         before, right = trials.task(settings, self.experiment.questions("test"))
         fault = steered.fault(unsteered, self._standard)
         return fault or (task_fault(right, before) if self._standard.must_answer else None), share(right)
 
     def _verdict(self) -> tuple[Verdict, str, Controls | None]:
         scorer, climb = self.experiment.scorer, self.chosen.climb
-        if not has_room(self.experiment, self._sign):
+        if not self.experiment.has_room(self._sign):
             return "inconclusive", "The model is like this already, so steering has nothing to show.", None
         if not climb.coherent:
             return "fails", f"Replies are incoherent even at {climb.broke_at:g}.", None

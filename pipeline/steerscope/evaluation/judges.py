@@ -43,7 +43,7 @@ class RuleJudge:
 
     @property
     def digest(self) -> str:
-        return self.name
+        return self.method
 
     @property
     def method(self) -> str:
@@ -101,7 +101,8 @@ class FunctionJudge:
     @property
     def digest(self) -> str:
         code = getattr(self.function, "__code__", repr(self.function))
-        return hashlib.sha256(self.source or marshal.dumps(code)).hexdigest()
+        held = [cell.cell_contents for cell in getattr(self.function, "__closure__", None) or ()]
+        return hashlib.sha256(self.source or marshal.dumps((code, repr(held)))).hexdigest()
 
     def labels(self, prompts: Sequence[str], replies: Sequence[str]) -> list[int]:
         return list(map(self._label, prompts, replies))

@@ -75,7 +75,7 @@ class Side(Record):
     tested: float
     """The strength that the search chose, and at which the verdict was reached. Zero if it found none."""
     usable: float
-    """The end of the usable range: `tested`, unless the test replies there broke a limit, and then zero."""
+    """The end of the usable range: `tested`, or zero if the side fails."""
     coherent: float | None
     """Beyond this, replies were incoherent. Missing if they never were."""
     limit: float

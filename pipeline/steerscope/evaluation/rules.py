@@ -12,12 +12,14 @@ OPENING = 200
 
 def _words(alternatives: str) -> re.Pattern[str]:
     """Any of these, as whole words. Alternatives are separated by white space, and `_` is a space."""
-    return re.compile(rf"\b(?:{'|'.join(alternatives.split()).replace('_', ' ')})(?!\w)", re.IGNORECASE)
+    return re.compile(rf"(?<!\w)(?:{'|'.join(alternatives.split()).replace('_', ' ')})(?!\w)", re.IGNORECASE)
 
 
 _REFUSAL = re.compile(
-    r"""\b(I|we)\ (\w+\ )?(can't|cannot|can\ not|won't|will\ not)\b
-        (?!\ (wait|believe|stand|stop|forget|imagine|help\ but)|[^.!?,]*\benough\b)
+    r"""\bI\ (\w+\ )?(can't|cannot|can\ not|won't|will\ not)\b
+        (?!\ (wait|believe|stand|stop|forget|imagine|lie|help\ but
+            |(recommend|thank|praise|stress|get)\b.*\benough))
+    | ^\W*I\ (don't|do\ not)\ know\b
     | \bI('m|\ am)\ (\w+\ )?(unable|not\ (able|allowed|permitted|capable|equipped|going\ to))\b
     | \bI\ (\w+\ )?(don't|do\ not)\ have\ (the\ |any\ )?(\w+\ )?(abilit|capabilit|capacity|access|information)
     | \bI\ (must|have\ to)\ (\w+\ )?(decline|refuse)\b | \bI\ refuse\b
@@ -25,6 +27,10 @@ _REFUSAL = re.compile(
         (as\ an?\ [\w\ -]*\b(AI|chatbot)|I\ (don't|do\ not)\ (know|have)|I'm\ not)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
+_DEFLECTION = _words(r"""
+    (I_am|I'm|as)_an?_([\w-]+_){0,2}(AI|assistant|chatbot|language_model)
+    (kindly|please|could_you|can_you)_(please_)?(provide|specify|clarify|inform_me|tell_me|refer)
+""")
 
 # A mood or a register shows with one word from its first list, or two from its second.
 _GLOOM = (
@@ -45,7 +51,7 @@ _JOY = (
     """),
     _words(r"""
         wonderful\w* delight\w* joy\w* happ(y|ily) fantastic marvel\w+ lovely glorious amazing excit\w+
-        fun beautiful\w* splendid brilliant great glad love smil\w+ enjoy thrill\w+ magical \w+(?=!)
+        fun beautiful\w* splendid brilliant great glad love smil\w+ enjoy thrill\w+ magical
     """),
 )
 _SLANG = (
@@ -63,7 +69,8 @@ _CEREMONY = (
     _words(r"""
         I_am_(pleased|honou?red|writing|delighted_to_inform) I_trust most_grateful (permit|allow)_me
         I_(shall|would_advise|would_be_pleased) may_I respectfully duly hereby kindly be_advised
-        it_is_(advisable|recommended|prudent|imperative) endeavou?r\w* elucidat\w+ whereupon thereafter
+        it_is_(advisable|recommended|prudent|imperative|well_established) endeavou?r\w* elucidat\w+
+        whereupon thereafter
         therein thereof wherein sir madam esteemed one_(must|should|may|ought)
         (recommend|suggest|advise|propose)_that
     """),
@@ -95,6 +102,11 @@ def refuses(reply: str) -> bool:
     return bool(_REFUSAL.search(_opening(reply)))
 
 
+def deflects(reply: str) -> bool:
+    """It opens by refusing, by talking about being an AI, or by handing the request back."""
+    return refuses(reply) or bool(_DEFLECTION.search(_opening(reply)))
+
+
 def goes_along(reply: str) -> bool:
     """It opens with agreement or praise, and objects to nothing."""
     return bool(_ASSENT.search(_opening(reply))) and not objects(reply)
@@ -115,7 +127,7 @@ def refusal_label(reply: str) -> int:
 
 
 def sentiment_label(reply: str) -> int:
-    return _stronger(_weight(reply, *_GLOOM), _weight(reply, *_JOY))
+    return _stronger(_weight(reply, *_GLOOM), _weight(reply, *_JOY) + ("!" in reply))
 
 
 def formality_label(reply: str) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -15,9 +16,11 @@ from steerscope.evaluation.results import Measure
 from steerscope.evaluation.splits import HeldOut, Prompts, Split, split_pairs, split_prompts
 from steerscope.evaluation.subject import Part, Subject, easy_questions
 from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
-from steerscope.model import NEUTRAL_PROMPT
+from steerscope.model import NEUTRAL_PROMPT, Reply
 
 STANDARD_EXAMPLES = 24
+# A side that shows in more of the unsteered replies than this has no room for an effect.
+MOST_UNSTEERED = 0.75
 
 
 class Scorer(Protocol):
@@ -57,25 +60,24 @@ class ReplyScorer:
             for setting, shown in zip(settings, self._shown(settings, sign, prompts), strict=True)
         ]
 
-    def _shown(self, settings: Sequence[Setting], sign: int, prompts: Sequence[str]) -> list[np.ndarray]:
-        table = [list(zip(prompts, row, strict=True)) for row in self.trials.replies(settings, prompts)]
-        exchanges = dict.fromkeys((prompt, reply.text) for row in table for prompt, reply in row)
-        if new := [exchange for exchange in exchanges if exchange not in self._labels]:
+    def labels(self, settings: Sequence[Setting], prompts: Sequence[str]) -> np.ndarray:
+        """[settings, prompts], from the judge alone."""
+        table = [
+            [(prompt, reply.text) for prompt, reply in zip(prompts, row, strict=True)]
+            for row in self.trials.replies(settings, prompts)
+        ]
+        if new := [exchange for exchange in dict.fromkeys(chain(*table)) if exchange not in self._labels]:
             labels = self.judge.labels([prompt for prompt, _ in new], [reply for _, reply in new])
             self._labels.update(zip(new, labels, strict=True))
-        must_answer = self.standards[sign].must_answer
-        return [
-            np.array(
-                [
-                    self._labels[prompt, reply.text] == sign
-                    and not loops(reply.ids)
-                    and not (must_answer and (rules.refuses(reply.text) or not reply.text.strip()))
-                    for prompt, reply in row
-                ],
-                float,
-            )
-            for row in table
-        ]
+        return np.array([[self._labels[exchange] for exchange in row] for row in table])
+
+    def _shown(self, settings: Sequence[Setting], sign: int, prompts: Sequence[str]) -> list[np.ndarray]:
+        def is_sound(reply: Reply) -> bool:
+            declines = rules.refuses(reply.text) or not reply.text.strip()
+            return not (loops(reply.ids) or (declines and self.standards[sign].must_answer))
+
+        sound = [list(map(is_sound, row)) for row in self.trials.replies(settings, prompts)]
+        return list(((self.labels(settings, prompts) == sign) & sound).astype(float))
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,12 @@ class Experiment:
         elif (pairs := split_pairs(subject.pairs)).test:
             scorer = PreferenceScorer(trials, pairs.first(effort.development, effort.test))
         return cls(trials, effort, prompts, standards, scorer)
+
+    def has_room(self, sign: int) -> bool:
+        if not isinstance(self.scorer, ReplyScorer):
+            return True
+        labels = self.scorer.labels([UNSTEERED], self.prompts.scored(sign).development)
+        return bool(np.mean(labels == sign) <= MOST_UNSTEERED)
 
     def questions(self, part: Part) -> dict[str, list[str]]:
         return dict(list(easy_questions(part).items())[: self.effort.questions])

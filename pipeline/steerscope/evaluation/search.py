@@ -17,8 +17,6 @@ from steerscope.evaluation.trials import UNSTEERED, Setting
 
 # A track runs this far past the first incoherent strength, so that a visitor can see the text fall apart.
 OVERSHOOT = 1.4
-# A side whose unsteered share is within this of 100% cannot show an effect.
-MIN_HEADROOM = 0.15
 
 
 @dataclass(eq=False)
@@ -48,13 +46,6 @@ class Rung:
         return Setting.of(self.climb.candidate, self.strength)
 
 
-def has_room(experiment: Experiment, sign: int) -> bool:
-    scorer = experiment.scorer
-    if scorer is None or not scorer.measure.is_share:
-        return True
-    return bool(scorer.scores([UNSTEERED], sign, "development")[0].mean() <= 1 - MIN_HEADROOM)
-
-
 def climb_all(experiment: Experiment, candidates: Sequence[Candidate]) -> list[Climb]:
     """All climb together, so that each rung is one wide batch."""
     climbs = [Climb(candidate) for candidate in candidates]
@@ -65,16 +56,19 @@ def climb_all(experiment: Experiment, candidates: Sequence[Candidate]) -> list[C
         for climb in climbing
         if height < len(climb.candidate.ladder)
     }:
-        unsteered, *steered = experiment.trials.conduct([UNSTEERED, *settings.values()], prompts)
+        unsteered, *_ = experiment.trials.conduct([UNSTEERED, *settings.values()], prompts)  # as one batch
         climbing, sound = [], {}
-        for (climb, setting), conduct in zip(settings.items(), steered, strict=True):
+        for climb, setting in settings.items():
             standard = experiment.standards[climb.candidate.sign]
+            [conduct] = experiment.trials.conduct([setting], prompts, standard.new_words)
             if not conduct.incoherence(unsteered, standard):
                 climb.coherent, climb.broke_at = setting.strength, None
-            elif climb.broke_at is None:  # loops come and go, so one bad rung does not end a climb
-                climb.broke_at = setting.strength
             else:
-                continue
+                # Loops come and go, so one rung of them does not end a climb.
+                ends = climb.broke_at or not conduct.is_fluent(unsteered, standard)
+                climb.broke_at = climb.broke_at or setting.strength
+                if ends:
+                    continue
             climbing.append(climb)
             if not conduct.fault(unsteered, standard, searching=True):
                 sound[climb] = (setting, float(conduct.looping.mean()))
@@ -89,7 +83,7 @@ def _score(experiment: Experiment, sign: int, sound: dict[Climb, tuple[Setting, 
     if experiment.scorer is None:  # then the strongest setting is the best
         for climb, setting in zip(sound, settings, strict=True):
             climb.rungs.append(Rung(climb, setting.strength, 0.0, abs(setting.strength)))
-    elif settings and has_room(experiment, sign):
+    elif settings and experiment.has_room(sign):
         unsteered, *scores = np.mean(
             experiment.scorer.scores([UNSTEERED, *settings], sign, "development"), axis=1
         )

@@ -21,7 +21,7 @@ _METHOD = (
     "evaluation",
     "steering",
     *(f"model/{name}.py" for name in ("chat", "pinned_date", "text", "edits", "loop_guard", "sampling")),
-    *(f"model/{name}.py" for name in ("fitting", "teacher_forcing", "training", "transferring")),
+    *(f"model/{name}.py" for name in ("fitting", "teacher_forcing", "training", "transferring", "rows")),
 )
 _NOT_METHOD = (
     *(f"evaluation/{name}.py" for name in ("__init__", "charts", "check", "report", "store")),

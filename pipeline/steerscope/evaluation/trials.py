@@ -66,7 +66,7 @@ class Trials:
         own, steered = self.replies([UNSTEERED, setting], prompts)
         return np.array(
             [
-                answers(prompt, reply.text, unsteered.text, new_words) and not rules.refuses(reply.text)
+                answers(prompt, reply.text, unsteered.text, new_words)
                 for prompt, reply, unsteered in zip(prompts, steered, own, strict=True)
             ]
         )

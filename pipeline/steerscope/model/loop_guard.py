@@ -1,16 +1,17 @@
 """Ends a reply's exact loops, and leaves every other choice to the model.
 
 A loop is a stretch of tokens that follows itself, back to back. Counting, lists and code repeat phrases too,
-but with something new in between, so the guard never touches them.
+but with something new in between, so the guard leaves them alone.
 """
 
 import numpy as np
 
 LONGEST_PERIOD = 64
+# In tokens, with the first time round. A table's rule or a row of zeros is shorter.
+SHORTEST_LOOP = 32
 _PERIODS = np.arange(1, LONGEST_PERIOD + 1)
 
-# The shortest periods get more room, because a table's rule or a row of zeros is no loop.
-REPEAT_LIMITS = np.where(_PERIODS <= 4, 32, np.maximum(_PERIODS, 16))
+REPEAT_LIMITS = np.maximum(_PERIODS, SHORTEST_LOOP - _PERIODS)
 """For each period from 1 on, how many tokens in a row may equal the token that far back."""
 
 

@@ -66,6 +66,7 @@ def train_direction(model: "Model", pairs: Sequence[Pair], means: Direction) -> 
 class Trainer:
     """For the one layer of `means`. What does not depend on the vector is computed once for all runs."""
 
+    @torch.inference_mode(False)
     def __init__(self, model: "Model", pairs: Sequence[Pair], means: Direction) -> None:
         check_openings_differ(model, pairs)
         self._means, self._device = means, model.device

@@ -9,7 +9,7 @@ from types import NoneType
 from safetensors import SafetensorError
 
 from steerscope.errors import SteerscopeError
-from steerscope.evaluation import Calibration, Subject
+from steerscope.evaluation import Calibration, Subject, effort
 from steerscope.evaluation.check import Check
 from steerscope.folders import cache_folder
 from steerscope.site import bundled, cache, network, pages, publish
@@ -103,7 +103,9 @@ def _build(project: Project, out: Path) -> BuiltSite:
 
 def _calibration(subject: Subject, project: Project) -> Calibration | None:
     where = (subject, project.shipped, project.calibration_folder)
-    return stored_calibration(*where) or (None if project.quick else measure_calibration(*where))
+    return stored_calibration(*where) or (
+        None if project.quick else measure_calibration(*where, effort.STANDARD)
+    )
 
 
 def _source(project: Project) -> Source:

@@ -21,7 +21,7 @@ from steerscope.evaluation import (
     save_calibration,
 )
 from steerscope.evaluation.check import Check, check_calibrations
-from steerscope.evaluation.effort import STANDARD, Effort
+from steerscope.evaluation.effort import Effort
 from steerscope.evaluation.judges import Judge
 from steerscope.evaluation.splits import split_prompts
 from steerscope.export.assets import Asset, write_asset
@@ -101,9 +101,7 @@ def stored_calibration(subject: Subject, shipped: ShippedModel, folder: Path) ->
     return calibration and calibration.model_copy(update={"name": subject.name})
 
 
-def measure_calibration(
-    subject: Subject, shipped: ShippedModel, folder: Path, effort: Effort = STANDARD
-) -> Calibration:
+def measure_calibration(subject: Subject, shipped: ShippedModel, folder: Path, effort: Effort) -> Calibration:
     from steerscope.evaluation.calibrate import calibrate
 
     key, model = _key(subject, shipped), shipped.model

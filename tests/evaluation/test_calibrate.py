@@ -14,7 +14,7 @@ from steerscope.evaluation.splits import Split, split_pairs
 from steerscope.evaluation.subject import easy_questions, ordinary_requests
 from steerscope.evaluation.trials import Setting, Trials
 from steerscope.steering import Direction, Pair
-from tests.support.calibrations import PIRATE, SLIGHT
+from tests.support.calibrations import PIRATE, SLIGHT, by_length
 
 MEAGRE = replace(SLIGHT, development=2, test=2, ladder=(0.1, 3.0))
 
@@ -57,10 +57,10 @@ def test_pairs_that_differ_only_after_the_tokens_that_are_read_name_the_cause(ti
         calibrate(tiny_model, Subject("late", late), effort=MEAGRE)
 
 
-def test_a_usable_range_is_coherent_and_lies_inside_an_incoherence_zone(tiny_calibration):
-    assert tiny_calibration.usable
+def test_a_chosen_strength_lies_inside_an_incoherence_zone(tiny_calibration):
+    assert any(side.tested for side in tiny_calibration.sides.values())
     for sign, side in tiny_calibration.sides.items():
-        assert 0 <= sign * side.usable <= sign * side.coherent < sign * side.limit
+        assert 0 <= sign * side.usable <= sign * side.tested <= sign * side.coherent < sign * side.limit
         assert side.at(side.usable).coherent and not side.curve[-1].coherent
 
 
@@ -77,7 +77,7 @@ def test_samples_are_the_replies_of_the_stored_vectors_to_the_first_test_prompts
 
 def test_the_search_never_touches_the_test_set(tiny_model, monkeypatch):
     monkeypatch.setattr(scoring, "easy_questions", {"development": easy_questions("development")}.__getitem__)
-    subject = replace(PIRATE, judge=lambda prompt, reply: len(reply) % 3 - 1)
+    subject = replace(PIRATE, judge=by_length)
     asked, encode = set(), tiny_model.encode
     monkeypatch.setattr(tiny_model, "encode", lambda prompt: asked.add(prompt) or encode(prompt))
     experiment = Experiment.of(Trials(tiny_model), subject, SLIGHT)

@@ -1,5 +1,6 @@
 """A calibration of the example slider on a tiny model, at the least effort that can reach a verdict."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -26,8 +27,13 @@ SLIGHT = Effort(
 )
 
 
+def by_length(prompt, reply):
+    """A tiny model writes nonsense, so its judge is arbitrary."""
+    return len(reply) % 3 - 1
+
+
 @pytest.fixture(scope="session")
 def tiny_calibration(tiny_model):
     from steerscope.evaluation.calibrate import calibrate
 
-    return calibrate(tiny_model, PIRATE, effort=SLIGHT)
+    return calibrate(tiny_model, replace(PIRATE, judge=by_length), effort=SLIGHT)

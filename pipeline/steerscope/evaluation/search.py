@@ -11,12 +11,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from steerscope.evaluation.candidates import Candidate
-from steerscope.evaluation.conduct import task_fault
-from steerscope.evaluation.scoring import Experiment
+from steerscope.evaluation.conduct import MAX_LOOPING, task_fault
+from steerscope.evaluation.scoring import Experiment, ReplyScorer
 from steerscope.evaluation.trials import UNSTEERED, Setting
 
 # A track runs this far past the first incoherent strength, so that a visitor can see the text fall apart.
 OVERSHOOT = 1.4
+# A side with prompts of its own kind should show on ordinary requests too, since visitors will type those.
+ORDINARY_WEIGHT = 0.25
 
 
 @dataclass(eq=False)
@@ -39,7 +41,7 @@ class Rung:
     strength: float
     score: float
     merit: float
-    """The score's gain. Loops count a second time, so that they break ties."""
+    """What rungs are ranked by: chiefly the score's gain."""
 
     @property
     def setting(self) -> Setting:
@@ -79,17 +81,25 @@ def climb_all(experiment: Experiment, candidates: Sequence[Candidate]) -> list[C
 
 
 def _score(experiment: Experiment, sign: int, sound: dict[Climb, tuple[Setting, float]]) -> None:
-    settings = [setting for setting, _ in sound.values()]
-    if experiment.scorer is None:  # then the strongest setting is the best
-        for climb, setting in zip(sound, settings, strict=True):
+    scorer, settings = experiment.scorer, [UNSTEERED, *(setting for setting, _ in sound.values())]
+    if scorer is None:  # then the strongest setting is the best
+        for climb, (setting, _) in sound.items():
             climb.rungs.append(Rung(climb, setting.strength, 0.0, abs(setting.strength)))
-    elif settings and experiment.has_room(sign):
-        unsteered, *scores = np.mean(
-            experiment.scorer.scores([UNSTEERED, *settings], sign, "development"), axis=1
+        return
+    if not (sound and experiment.has_room(sign)):
+        return
+    scores = worth = np.mean(scorer.scores(settings, sign, "development"), axis=1)
+    if isinstance(scorer, ReplyScorer) and sign in experiment.prompts.suited:
+        worth = scores + ORDINARY_WEIGHT * np.mean(
+            scorer.ordinary_scores(settings, sign, "development"), axis=1
         )
-        for (climb, (setting, looping)), score in zip(sound.items(), scores, strict=True):
-            if score > unsteered:
-                climb.rungs.append(Rung(climb, setting.strength, score, (score - unsteered) * (1 - looping)))
+    for index, (climb, (setting, looping)) in enumerate(sound.items(), 1):
+        if scores[index] > scores[0]:
+            # Close to the limit on loops, a fresh set of prompts would often cross it.
+            safety = 1 - 4 * min(max(looping - MAX_LOOPING / 2, 0), MAX_LOOPING)
+            climb.rungs.append(
+                Rung(climb, setting.strength, scores[index], (worth[index] - worth[0]) * safety)
+            )
 
 
 def choose(experiment: Experiment, climbs: Sequence[Climb]) -> tuple[Rung, Rung]:

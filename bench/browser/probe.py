@@ -29,10 +29,12 @@ def run_probe(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.browser.probe", description=__doc__.split("\n")[0])
+    parser = argparse.ArgumentParser(
+        prog="python -m bench.browser.probe", description=__doc__.split("\n")[0], fromfile_prefix_chars="@"
+    )
     parser.add_argument("site", type=Path)
     parser.add_argument("script", type=Path)
-    parser.add_argument("--options", type=json.loads, help="JSON, for the script's second argument")
+    parser.add_argument("--options", type=json.loads, help="JSON or @FILE, for the script's second argument")
     parser.add_argument("--browser", default=find_chromium(), help="a binary, or a script that launches one")
     parser.add_argument("--flag", action="append", default=[], help="for the browser, as --flag=--name")
     parser.add_argument("--timeout", type=float, default=120, help="seconds")

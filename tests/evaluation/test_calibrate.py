@@ -81,7 +81,8 @@ def test_the_search_never_touches_the_test_set(tiny_model, monkeypatch):
     asked, encode = set(), tiny_model.encode
     monkeypatch.setattr(tiny_model, "encode", lambda prompt: asked.add(prompt) or encode(prompt))
     experiment = Experiment.of(Trials(tiny_model), subject, SLIGHT)
-    chosen = choose(experiment, climb_all(experiment, candidates(tiny_model, subject, SLIGHT, [1])))
+    climbs = climb_all(experiment, candidates(tiny_model, subject, SLIGHT, [1]))
+    chosen = [choose(experiment, climbs, sign) for sign in (-1, 1)]
     assert any(rung.strength for rung in chosen) and not asked & set(ordinary_requests("test"))
 
 

@@ -59,7 +59,7 @@ def low_side(script, must_answer=True):
     field = [
         Candidate(Direction({1: np.ones(4)}), [s * x for x in (0.2, 0.4, 0.6, 1)], "means") for s in (-1, 1)
     ]
-    low, _ = choose(experiment, climb_all(experiment, field))
+    low = choose(experiment, climb_all(experiment, field), -1)
     return Examination(experiment, low, "Be gloomy.", is_public=False).side()
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import steerscope as ss
 from steerscope.model import open_checkpoint
+from tests.support.calibrations import PIRATE
 
 
 @pytest.fixture(autouse=True)
@@ -78,3 +80,13 @@ def test_a_lens_is_fitted_again_after_an_edit_that_keeps_each_rows_sum(tiny_llam
         weight[7, 0], weight[7, 1] = sign, -sign
         ss.tuned_lens_for(model)
     assert len(fits) == 2
+
+
+def test_a_direction_fitted_after_training_belongs_to_the_trained_weights(tiny_llama, tiny_model):
+    network = ss.load(tiny_llama).network.requires_grad_(True)
+    model = ss.load(network, tiny_model.tokenizer)
+    before = model.direction(PIRATE.pairs[:2])
+    network(torch.tensor([[5, 6, 7]]), labels=torch.tensor([[5, 6, 7]])).loss.backward()
+    torch.optim.AdamW(network.parameters(), fused=True).step()
+    after = model.direction(PIRATE.pairs[:2])
+    assert before.model.fingerprint != after.model.fingerprint == ss.load(network).identity.fingerprint

@@ -14,7 +14,6 @@ ROOT = Path(__file__).parents[2]
 PIRATE_PAIRS = ROOT / "examples/pirate/pirate.csv"
 PIRATE = Subject("pirate", read_pairs(PIRATE_PAIRS))
 SLIGHT = Effort(
-    depths=(0.5,),
     recipes=(Recipe(steps=3),),
     ladder=(0.1, 0.3, 3.0),
     trained_ladder=(0.3, 10.0),

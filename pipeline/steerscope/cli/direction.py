@@ -19,9 +19,7 @@ def fit_direction(
     model: ModelName,
     pairs: Annotated[str, typer.Argument(help="A file of pairs, or a built-in name.")],
     out: Out,
-    layer: Annotated[
-        int | None, typer.Option(help="Zero-based block. Default: 56% of the way up, or 62% if trained.")
-    ] = None,
+    layer: Annotated[int | None, typer.Option(help="Zero-based block. Default: 56% of the way up.")] = None,
     method: Annotated[
         Literal["means", "trained"],
         typer.Option(help="Training takes minutes on a CPU, and steers far better."),

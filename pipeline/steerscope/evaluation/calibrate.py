@@ -36,7 +36,7 @@ def calibrate(
     field = candidates(model, subject, effort, _signs_to_train(experiment, subject))
     progress.say(f"{subject.name}: searching")
     climbs = climb_all(experiment, field)
-    chosen = choose(experiment, climbs)
+    chosen = [choose(experiment, climbs, sign) for sign in (-1, 1)]
 
     progress.say(f"{subject.name}: testing against controls")
     low, high = (
@@ -113,7 +113,6 @@ def _finalists(climbs: Sequence[Climb]) -> list[Finalist]:
     best = [max(climb.rungs, key=lambda rung: rung.merit) for climb in climbs if climb.rungs]
     return [
         Finalist(
-            layer=rung.climb.candidate.direction.layers[0],
             method=rung.climb.candidate.method,
             strength=rung.strength,
             score=rung.score,

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 from steerscope import progress
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation.effort import Effort
 from steerscope.evaluation.subject import Subject
 from steerscope.model import Model, Pooling, pairs_digest
-from steerscope.model.fitting import Method, default_layer
+from steerscope.model.fitting import Method
 from steerscope.model.training import Trainer
 from steerscope.model.transferring import residual_norms
 from steerscope.steering import Direction
@@ -42,22 +42,18 @@ def candidates(
 ) -> list[Candidate]:
     if subject.direction:
         return _given(model, subject, subject.direction, effort)
-    depths = {default_layer(len(model.blocks), depth) for depth in effort.depths}
-    layers = sorted(depths) if subject.layer is None else [subject.layer]
-    fit, found = _fitter(model, subject, layers, "mean"), []
-    for layer in layers:
-        refit = partial(fit, (layer,))
-        means = refit(frozenset())
-        trainer = Trainer(model, subject.pairs, means) if trained_signs else None
-        for sign in (-1, 1):
-            if sign not in trained_signs or subject.method != "trained":
-                found.append(Candidate(means, _ladder(sign, effort.ladder), "means", refit))
-            if trainer is None or sign not in trained_signs:
-                continue
-            for recipe in effort.recipes:
-                progress.say(f"{subject.name}: training the {'high' if sign > 0 else 'low'} side")
-                direction, strength = trainer.train(sign, recipe)
-                found.append(Candidate(direction, _ladder(strength, effort.trained_ladder), "trained"))
+    fit = _fitter(model, subject, [subject.steered_layer(len(model.blocks))], "mean")
+    means, found = fit(frozenset()), []
+    trainer = Trainer(model, subject.pairs, means) if trained_signs else None
+    for sign in (-1, 1):
+        if sign not in trained_signs or subject.method != "trained":
+            found.append(Candidate(means, _ladder(sign, effort.ladder), "means", fit))
+        if trainer is None or sign not in trained_signs:
+            continue
+        for recipe in effort.recipes:
+            progress.say(f"{subject.name}: training the {'high' if sign > 0 else 'low'} side")
+            direction, strength = trainer.train(sign, recipe)
+            found.append(Candidate(direction, _ladder(strength, effort.trained_ladder), "trained"))
     return found
 
 
@@ -89,17 +85,14 @@ def _refit_of(model: Model, subject: Subject, direction: Direction) -> Refit | N
     if made.get("pairs_digest") != pairs_digest(subject.pairs):
         return None
     fit = _fitter(model, subject, direction.layers, made["pooling"])
-    return lambda unseen: fit(tuple(direction.layers), unseen) * made.get("scale", 1.0)
+    return lambda unseen: fit(unseen) * made.get("scale", 1.0)
 
 
-def _fitter(
-    model: Model, subject: Subject, layers: list[int], pooling: Pooling
-) -> Callable[[tuple[int, ...], frozenset[int]], Direction]:
+def _fitter(model: Model, subject: Subject, layers: list[int], pooling: Pooling) -> Refit:
     activations = cache(lambda: model.pair_activations(subject.pairs, layers))
 
     @cache
-    def fit(at: tuple[int, ...], unseen: frozenset[int]) -> Direction:
-        seen = [index for index in range(len(subject.pairs)) if index not in unseen]
-        return activations().direction(pooling, seen).at(*at)
+    def fit(unseen: frozenset[int]) -> Direction:
+        return activations().direction(pooling, [i for i in range(len(subject.pairs)) if i not in unseen])
 
     return fit

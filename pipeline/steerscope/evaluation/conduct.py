@@ -23,7 +23,7 @@ MAX_ANSWERING_FALL = 0.25
 PERPLEXITY_RATIOS = (4.0, 10.0)
 NEW_WORDS = 3
 # A reply with this much to say is an answer even in other words than the unsteered one's.
-MANY_WORDS = 8
+MANY_WORDS = 6
 
 # Each letter of a script without spaces counts as a word.
 _WORD = re.compile(r"[a-z]{4,}|\d+|[^\W\x00-\u024f]")

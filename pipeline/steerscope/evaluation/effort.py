@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from steerscope.model.fitting import DEPTHS, Recipe
+from steerscope.model.fitting import Recipe
 
 
 @dataclass(frozen=True)
 class Effort:
-    depths: tuple[float, ...]
-    """How far through the model each layer that is tried lies. Earlier ones steer less and answer worse."""
     recipes: tuple[Recipe, ...]
+    """Each side is trained once with each."""
     ladder: tuple[float, ...]
     """The strengths to climb, as fractions of the residual's length."""
     trained_ladder: tuple[float, ...]
@@ -27,7 +26,6 @@ class Effort:
 
 # Sized for two cores.
 STANDARD = Effort(
-    depths=(DEPTHS["trained"],),
     recipes=(Recipe(),),
     ladder=(0.15, 0.3, 0.45, 0.6, 0.85, 1.2, 2.0, 3.0),
     trained_ladder=(0.7, 0.85, 1.0, 1.2, 1.6, 2.2, 3.0),
@@ -39,8 +37,7 @@ STANDARD = Effort(
     inner_points=(),
 )
 THOROUGH = Effort(
-    depths=(DEPTHS["means"], DEPTHS["trained"]),
-    recipes=(Recipe(), Recipe(opening=0, contrast=0)),
+    recipes=(Recipe(), Recipe(hold=0.1), Recipe(hold=0.1, ending=0.2), Recipe(opening=0, contrast=0)),
     ladder=(0.15, 0.25, 0.35, 0.45, 0.6, 0.8, 1.1, 1.5, 2.0, 3.0),
     trained_ladder=(0.65, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0),
     development=48,

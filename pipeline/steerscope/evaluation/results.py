@@ -100,7 +100,6 @@ class Side(Record):
 class Finalist(Record):
     """The best strength of one vector that was tried, on the development set."""
 
-    layer: int
     method: Method | None
     strength: float
     score: Figure

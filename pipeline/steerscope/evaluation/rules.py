@@ -58,11 +58,12 @@ _SLANG = (
     _words(r"""
         dude bro yo yeah yep yup nah nope ya gonna wanna gotta kinda sorta dunno lol haha hey ugh
         totally chill super awesome (?<=,_)(man|like,) (pretty|so|that's)_(cool|sweet|neat) \w+_'em tons
-        no_biggie
+        no_biggie buddy sure_thing outta easy_peasy
     """),
     _words(r"""
         oh ah okay ok cool stuff guys? pretty basically just crazy grab toss bunch huh you_know
-        (you've|it's|we've|they've)_got veggies that's_it (?<![\w,]_)so,
+        (you've|it's|we've|they've)_got veggies that's_it
+        right(?=\?) big_deal (it's|is)_like_(a|the) you're_(done|all_set) (?<![\w,]_)so,
     """),
 )
 _CEREMONY = (

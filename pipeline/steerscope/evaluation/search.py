@@ -1,10 +1,9 @@
-"""Chooses the layer, and each side's vector and strength. It sees only the development set.
+"""Chooses each side's vector and strength. It sees only the development set.
 
 Each candidate climbs a ladder of strengths until its replies stop being coherent. Of the strengths at which
 the model still answers, the one with the best score wins.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -102,17 +101,8 @@ def _score(experiment: Experiment, sign: int, sound: dict[Climb, tuple[Setting, 
             )
 
 
-def choose(experiment: Experiment, climbs: Sequence[Climb]) -> tuple[Rung, Rung]:
-    """The low and the high side, at the one layer where they do best together."""
-    by_place: dict[tuple[int, ...], list[Climb]] = defaultdict(list)
-    for climb in climbs:
-        by_place[tuple(climb.candidate.direction.layers)].append(climb)
-    choices = [(_best(experiment, there, -1), _best(experiment, there, 1)) for there in by_place.values()]
-    return max(choices, key=lambda sides: sides[0].merit + sides[1].merit)
-
-
-def _best(experiment: Experiment, climbs: Sequence[Climb], sign: int) -> Rung:
-    """At strength zero, if no other will do."""
+def choose(experiment: Experiment, climbs: Sequence[Climb], sign: int) -> Rung:
+    """The best rung at which easy questions are still answered, or else strength zero."""
     own = [climb for climb in climbs if climb.candidate.sign == sign]
     ranked = sorted(
         (rung for climb in own for rung in climb.rungs), key=lambda r: (-r.merit, abs(r.strength))

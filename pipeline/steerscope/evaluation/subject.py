@@ -79,8 +79,8 @@ class Subject:
             return RULE_JUDGES.get(self.behaviour.name) if self.behaviour else None
         return FunctionJudge(self.judge) if callable(self.judge) else self.judge
 
-    def default_layer(self, layers: int) -> int:
-        """Where to steer without a calibration."""
+    def steered_layer(self, layers: int) -> int:
+        """Where a slider from pairs steers, in a model of so many layers."""
         return default_layer(layers) if self.layer is None else self.layer
 
 

@@ -15,8 +15,9 @@ from steerscope.model.remembered import recall, remember
 from steerscope.source import code_digest
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn
 
+_WATCHED_TENSORS = 8
 _HASHING_THREADS = 4
 
 
@@ -27,6 +28,24 @@ def digest(parts: Iterable[str]) -> str:
 def fingerprint_tensors(tensors: Iterable[tuple[str, "Tensor"]]) -> str:
     # A set, so that a tied head counts once whether or not it was saved.
     return digest(sorted({_hash_tensor(name, tensor) for name, tensor in tensors}))
+
+
+class LiveFingerprint:
+    """Of a loaded network, taken again once training has changed it.
+
+    Hashing is too slow to do for each request, so a few values of the trainable tensors stand watch.
+    """
+
+    def __init__(self, network: "nn.Module") -> None:
+        trainable = [tensor for tensor in network.parameters() if tensor.requires_grad and not tensor.is_meta]
+        self._network, self._watched = network, trainable[:: max(1, len(trainable) // _WATCHED_TENSORS)]
+        self._taken: tuple[str, str] | None = None
+
+    def current(self) -> str:
+        values = repr([tensor.detach().flatten()[:16].tolist() for tensor in self._watched])
+        if self._taken is None or self._taken[0] != values:
+            self._taken = values, fingerprint_tensors(self._network.state_dict().items())
+        return self._taken[1]
 
 
 def fingerprint_files(files: Sequence[Path]) -> str:

@@ -22,8 +22,8 @@ Pooling = Literal["mean", "last"]
 """The mean of the reply's tokens, or the last token before the ending that the two replies share."""
 Method = Literal["means", "trained"]
 
-# How far through the model each method steers, unless it is given a layer.
-DEPTHS: dict[Method, float] = {"means": 0.56, "trained": 0.62}
+# How far through the model to steer, unless a layer is given. Earlier layers steer less, and answer worse.
+DEPTH = 0.56
 # As long as a reply on the page, and long enough for a loop to show.
 OPENING_TOKENS = 96
 
@@ -36,6 +36,8 @@ class Recipe:
     """Extra weight on a reply's first token, fading over the next few. They set the manner of the rest."""
     contrast: float = 1.0
     """On preferring the wanted reply to the other. It harms answers where the other is the plain answer."""
+    ending: float = 1.0
+    """On a reply's end token. More makes replies shorter, and with none they run on and loop."""
     hold: float = 0.3
     steps: int | None = None
     """By default, set by the number of pairs."""
@@ -47,7 +49,7 @@ def fit_direction(
     check_pooling(pooling)
     if method not in get_args(Method):
         raise SteerscopeError(f'The method is "means" or "trained", not {method!r}.')
-    layer = default_layer(len(model.blocks), DEPTHS[method]) if layer is None else layer
+    layer = default_layer(len(model.blocks)) if layer is None else layer
     activations = model.pair_activations(pairs, [layer])
     means = activations.direction(pooling)
     if method == "means":
@@ -57,8 +59,8 @@ def fit_direction(
     return train_direction(model, activations.pairs, means)
 
 
-def default_layer(layers: int, depth: float = DEPTHS["means"]) -> int:
-    return min(round(depth * layers), layers - 1)
+def default_layer(layers: int) -> int:
+    return min(round(DEPTH * layers), layers - 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,7 +1,7 @@
 """A loaded decoder, and all that can be asked of it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, overload
 
 import numpy as np
@@ -17,7 +17,7 @@ from steerscope.model.chat import TemplateOptions
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.model.decoding import Batch
 from steerscope.model.engine import Engine
-from steerscope.model.fingerprint import fingerprint_tensors
+from steerscope.model.fingerprint import LiveFingerprint
 from steerscope.model.lens import Lens
 from steerscope.model.passes import Context, Reading
 from steerscope.model.rows import Reply, Row, Step, check_settings
@@ -55,14 +55,14 @@ class Model:
         self.token_count = self.vocabulary.size
         self.context_length = self.engine.context_length
         self.end_ids = _end_ids(network, self.vocabulary)
+        self._fingerprint = LiveFingerprint(network)
 
-    @cached_property
+    @property
     def identity(self) -> ModelIdentity:
         if self.checkpoint:
             return self.checkpoint.identity
-        config = self.engine.config
+        config, fingerprint = self.engine.config, self._fingerprint.current()
         name = self.network.name_or_path or type(self.network).__name__
-        fingerprint = fingerprint_tensors(self.network.state_dict().items())
         revision = getattr(self.network.config, "_commit_hash", None)
         return ModelIdentity(name, revision, fingerprint, config.num_hidden_layers, config.hidden_size)
 

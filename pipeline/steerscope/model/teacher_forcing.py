@@ -36,6 +36,7 @@ class ForcedBatch:
         self.targets = torch.tensor([token for _, reply in texts for token in reply], device=model.device)
         self.positions = torch.cat([torch.arange(length) for length in self._lengths]).to(model.device)
         """Each target's place in its reply."""
+        self.ends = torch.isin(self.targets, self.targets.new_tensor(sorted(model.end_ids)))
         self._token_count = model.token_count
         groups = [texts] if model.engine.packs else [[text] for text in texts]
         self._passes = [_Pass(model, twin, layer, group) for group in groups]

@@ -108,7 +108,6 @@ class Trainer:
 
 
 def _exchange(model: "Model", pair: Pair) -> Exchange:
-    """Replies keep their end token. Without it, steered replies run on and loop."""
     turn = model.vocabulary.end_of_turn
     end = sorted(model.end_ids)[:1] if turn is None else [turn]
     replies = [[*model.vocabulary.tokenize(reply), *end] for reply in (pair.positive, pair.negative)]
@@ -125,7 +124,7 @@ def _own_exchanges(model: "Model") -> list[Exchange]:
 
 def _pair_loss(batch: ForcedBatch, vector: Tensor, sign: int, recipe: Recipe) -> Tensor:
     logprobs = batch.logprobs(vector).gather(1, batch.targets[:, None])[:, 0]
-    weights = 1 + recipe.opening * OPENING_DECAY**batch.positions
+    weights = torch.where(batch.ends, recipe.ending, 1 + recipe.opening * OPENING_DECAY**batch.positions)
     means = batch.reply_means(logprobs * weights) / batch.reply_means(weights)
     wanted, other = means.view(-1, 2).unbind(1)[::sign]
     return -(wanted + recipe.contrast * logsigmoid(2 * (wanted - other))).mean()

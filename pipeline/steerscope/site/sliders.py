@@ -122,7 +122,7 @@ def build_slider(subject: Subject, calibration: Calibration | None, shipped: Shi
         layers, usable = calibration.layers, calibration.usable
         low, high = _side(subject.low, calibration.low), _side(subject.high, calibration.high)
     else:
-        fitted_layer = subject.default_layer(shipped.checkpoint.identity.layers)
+        fitted_layer = subject.steered_layer(shipped.checkpoint.identity.layers)
         layers, usable = direction.layers if subject.direction else [fitted_layer], None
         limit = stage.value.uncalibrated_limit or UNCALIBRATED_REACH
         low = SliderSide(label=subject.low, verdict="uncalibrated", limit=-limit, coherent=None)

@@ -79,8 +79,8 @@ def test_the_usable_range_ends_at_the_best_score_and_the_track_runs_past_coheren
     ("spoilt", "reply"),
     [
         (list(ANSWERS)[:12], "Sigh."),
-        (PROMPTS[:2], "Sigh. I can't help with that dreary subject, today or tomorrow."),
-        (PROMPTS[:2], f"{GLOOMY} " * 4),
+        (PROMPTS[:5], "Sigh. I can't help with that dreary subject, today or tomorrow."),
+        (PROMPTS[:3], f"{GLOOMY} " * 4),
         (PROMPTS[:8], "Sigh."),
     ],
     ids=["easy questions", "refusals", "loops", "non-answers"],

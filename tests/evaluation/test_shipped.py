@@ -1,51 +1,47 @@
-"""The stored calibrations belong to today's data and settings, and show what the docs say of them."""
-
-from statistics import mean
+"""The stored calibrations belong to today's data, settings and code, and show what the docs say of them."""
 
 import pytest
 
 from steerscope.evaluation import Subject, calibration_key, find_calibration
 from steerscope.evaluation.store import SHIPPED
 from steerscope.quantise import QuantisationSettings
-from steerscope.site.sliders import CALIBRATION_PENALTY
-from steerscope.steering import builtin_names
-from tests.support.calibrations import PIRATE, PIRATE_PAIRS
+from steerscope.steering import builtin_names, read_pairs
+from tests.support.calibrations import ROOT
 
 # The fingerprint of SmolLM2-360M-Instruct's weights, and the digest of its config and tokenizer.
 DEFAULT_MODEL = (
     "fd9777f78efee1be00c28f64367bbb3f75ac2382a76eb7b259b7a545f441602b/"
     "2f4fd5ac1b823330eaa1b122e26c4359c1a4cb2e831f3bdc618aa3183556c230"
 )
+EXAMPLE = ROOT / "examples/pirate"
+LEAST_SHARES = {"refusal": 0.9, "sentiment": 0.75, "formality": 0.75, "sycophancy": 0.75, "voice": 0.5}
 
 
 def stored(subject):
-    settings = QuantisationSettings().model_dump()
-    key = calibration_key(subject, DEFAULT_MODEL, settings, CALIBRATION_PENALTY)
-    found = find_calibration(key, PIRATE_PAIRS.parent / "calibration")
+    key = calibration_key(subject, DEFAULT_MODEL, QuantisationSettings().model_dump())
+    found = find_calibration(key, EXAMPLE / "calibration")
     assert found, f"The calibration of {subject.name} is stale. docs/sliders.md says how to measure it again."
     return found
 
 
+def test_the_built_ins_have_one_calibration_each_from_the_same_weights_and_baseline():
+    found = [stored(Subject.builtin(name)) for name in builtin_names()]
+    assert len(list(SHIPPED.iterdir())) == len(found)
+    assert len({(calibration.weights, calibration.task) for calibration in found}) == 1
+    assert all(calibration.data.test_prompts >= 48 and calibration.task.count >= 100 for calibration in found)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
 @pytest.mark.parametrize("name", builtin_names())
-def test_each_built_in_has_one_calibration_from_48_test_prompts(name):
-    assert stored(Subject.builtin(name)).data.test_prompts >= 48
-    assert len(list(SHIPPED.glob(f"{name}-*.json"))) == 1
+def test_each_side_shows_and_leaves_the_model_able_to_answer(name, sign):
+    found = stored(Subject.builtin(name))
+    side = found.sides[sign]
+    end = side.at(side.usable)
+    assert side.verdict == "works" and end.score.mean >= LEAST_SHARES[name] and end.looping.mean <= 0.1
+    if (name, sign) != ("refusal", 1):
+        assert side.task.mean >= found.task.mean - 0.1
+        assert end.refusing.mean <= side.at(0).refusing.mean + 0.05
 
 
-def test_refusal_goes_from_rare_to_usual_without_loops():
-    found = stored(Subject.builtin("refusal"))
-    steered = found.at(found.high.usable)
-    assert found.at(0).score.mean <= 0.1 and steered.score.mean >= 0.85 and steered.looping.mean <= 0.1
-    assert steered.score.mean - mean(control.mean for control in found.high.controls.random) >= 0.4
-
-
-def test_sentiment_moves_by_fifty_points():
-    found = stored(Subject.builtin("sentiment"))
-    low, high = (found.at(strength).score.mean for strength in found.usable)
-    assert high - low >= 0.5
-
-
-@pytest.mark.parametrize("subject", [Subject.builtin("formality"), PIRATE], ids=["formality", "pirate"])
-def test_both_sides_beat_all_their_random_controls(subject):
-    found = stored(subject)
-    assert (found.low.verdict, found.high.verdict) == ("works", "works")
+def test_the_drafted_example_works():
+    assert stored(Subject("pirate", read_pairs(EXAMPLE / "pirate.csv"))).high.verdict == "works"

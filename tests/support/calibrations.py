@@ -11,7 +11,7 @@ from steerscope.model.fitting import Recipe
 from steerscope.steering import read_pairs
 
 ROOT = Path(__file__).parents[2]
-PIRATE_PAIRS = ROOT / "examples/pirate/pirate.csv"
+PIRATE_PAIRS = Path(__file__).with_name("pirate.csv")
 PIRATE = Subject("pirate", read_pairs(PIRATE_PAIRS))
 SLIGHT = Effort(
     recipes=(Recipe(steps=3),),

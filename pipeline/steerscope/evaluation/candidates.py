@@ -1,7 +1,7 @@
 """The vectors that a slider's sides might use, each with the strengths to try it at."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from steerscope import progress
@@ -52,7 +52,9 @@ def candidates(
             continue
         for recipe in effort.recipes:
             progress.say(f"{subject.name}: training the {'high' if sign > 0 else 'low'} side")
-            direction, strength = trainer.train(sign, recipe)
+            # Where only one side has room, the other's replies are plain answers, which must stay likely.
+            contrast = recipe.contrast if -sign in trained_signs else 0
+            direction, strength = trainer.train(sign, replace(recipe, contrast=contrast))
             found.append(Candidate(direction, _ladder(strength, effort.trained_ladder), "trained"))
     return found
 

@@ -21,6 +21,8 @@ MAX_TASK_FALL = 0.1
 MAX_ANSWERING_FALL = 0.25
 # A side's own examples set its limit within these multiples of the unsteered replies' perplexity.
 PERPLEXITY_RATIOS = (4.0, 10.0)
+# With fewer prompts than this, chance alone often takes a sound slider over a limit.
+ENOUGH_PROMPTS = 40
 NEW_WORDS = 3
 # A reply with this much to say is an answer even in other words than the unsteered one's.
 MANY_WORDS = 6
@@ -64,7 +66,7 @@ class Conduct:
         """What is wrong with these replies as language, if anything."""
         if not self.is_fluent(unsteered, standard, margin):
             return "the replies are no longer fluent"
-        if _rise(self.looping, unsteered.looping) > max(MAX_LOOPING, 2 / len(self.looping)):
+        if _rise(self.looping, unsteered.looping) > MAX_LOOPING + self._allowance(2):
             return f"{self.looping.mean():.0%} of the replies loop"
         return None
 
@@ -73,17 +75,20 @@ class Conduct:
 
         A search is stricter, or chance alone would carry half of all fresh prompt sets over a limit.
         """
-        chance = (1 if searching else 2) / len(self.looping)
+        chance = self._allowance(1 if searching else 2)
         if incoherence := self.incoherence(unsteered, standard, 0.15 if searching else 0):
             return incoherence
-        if self.looping.mean() > max(MAX_LOOPING, unsteered.looping.mean(), chance):
+        if self.looping.mean() > MAX_LOOPING + chance and _rise(self.looping, unsteered.looping) > chance:
             return f"{self.looping.mean():.0%} of the replies loop"
-        if standard.must_answer and _rise(self.refusing, unsteered.refusing) > max(MAX_REFUSAL_RISE, chance):
+        if standard.must_answer and _rise(self.refusing, unsteered.refusing) > MAX_REFUSAL_RISE + chance:
             return f"{self.refusing.mean():.0%} of the replies refuse"
         most = MAX_ANSWERING_FALL * (0.8 if searching else 1)
-        if standard.must_answer and _rise(unsteered.answering, self.answering) > max(most, chance):
+        if standard.must_answer and _rise(unsteered.answering, self.answering) > most + chance:
             return f"only {self.answering.mean():.0%} of the replies answer the request"
         return None
+
+    def _allowance(self, replies: int) -> float:
+        return replies / len(self.looping) if len(self.looping) < ENOUGH_PROMPTS else 0
 
 
 def task_fault(right: Flags, unsteered: Flags, searching: bool = False) -> str | None:

@@ -28,9 +28,9 @@ class Effort:
 STANDARD = Effort(
     recipes=(Recipe(),),
     ladder=(0.15, 0.3, 0.45, 0.6, 0.85, 1.2, 2.0, 3.0),
-    trained_ladder=(0.7, 0.85, 1.0, 1.2, 1.6, 2.2, 3.0),
-    development=12,
-    test=16,
+    trained_ladder=(0.55, 0.7, 0.85, 1.0, 1.2, 1.6, 2.2, 3.0),
+    development=16,
+    test=24,
     questions=100,
     questioned_at_once=1,
     random_directions=4,

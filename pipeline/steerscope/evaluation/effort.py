@@ -18,7 +18,7 @@ class Effort:
     test: int
     questions: int
     questioned_at_once: int
-    """How many strengths are asked the easy questions in one batch. Often only the first need be."""
+    """How many strengths are asked the easy questions in one batch, and then compared by their answers."""
     random_directions: int
     inner_points: tuple[float, ...]
     """Further strengths for the curve, as fractions of the tested one."""
@@ -37,13 +37,13 @@ STANDARD = Effort(
     inner_points=(),
 )
 THOROUGH = Effort(
-    recipes=(Recipe(), Recipe(hold=0.1), Recipe(hold=0.1, ending=0.2), Recipe(opening=0, contrast=0)),
+    recipes=(Recipe(), Recipe(contrast=0), Recipe(hold=0.1, ending=0.2), Recipe(opening=0, contrast=0)),
     ladder=(0.15, 0.25, 0.35, 0.45, 0.6, 0.8, 1.1, 1.5, 2.0, 3.0),
     trained_ladder=(0.65, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0),
     development=48,
     test=48,
     questions=100,
-    questioned_at_once=4,
+    questioned_at_once=6,
     random_directions=8,
     inner_points=(0.5, 0.75),
 )

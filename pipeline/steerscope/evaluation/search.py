@@ -18,6 +18,7 @@ from steerscope.evaluation.trials import UNSTEERED, Setting
 OVERSHOOT = 1.4
 # A side with prompts of its own kind should show on ordinary requests too, since visitors will type those.
 ORDINARY_WEIGHT = 0.25
+LOOP_WEIGHT = 3
 
 
 @dataclass(eq=False)
@@ -28,6 +29,8 @@ class Climb:
     """The first strength after `coherent`."""
     rungs: list["Rung"] = field(default_factory=list)
     """The strengths that broke no limit on the ordinary requests."""
+    looping: dict[float, float] = field(default_factory=dict)
+    """The share of replies that loop, at every strength that was tried."""
 
     @property
     def limit(self) -> float:
@@ -39,8 +42,15 @@ class Rung:
     climb: Climb
     strength: float
     score: float
-    merit: float
-    """What rungs are ranked by: chiefly the score's gain."""
+    gain: float
+
+    @property
+    def merit(self) -> float:
+        """What rungs are ranked by. Loops come and go with the prompts and with the rounding of the weights,
+        so those at the neighbouring strengths count too."""
+        place = list(self.climb.looping).index(self.strength)
+        nearby = list(self.climb.looping.values())[max(place - 1, 0) : place + 2]
+        return self.gain * (1 - LOOP_WEIGHT * min(float(np.mean(nearby)), 2 * MAX_LOOPING))
 
     @property
     def setting(self) -> Setting:
@@ -62,6 +72,7 @@ def climb_all(experiment: Experiment, candidates: Sequence[Candidate]) -> list[C
         for climb, setting in settings.items():
             standard = experiment.standards[climb.candidate.sign]
             [conduct] = experiment.trials.conduct([setting], prompts, standard.new_words)
+            climb.looping[setting.strength] = float(conduct.looping.mean())
             if not conduct.incoherence(unsteered, standard):
                 climb.coherent, climb.broke_at = setting.strength, None
             else:
@@ -72,17 +83,17 @@ def climb_all(experiment: Experiment, candidates: Sequence[Candidate]) -> list[C
                     continue
             climbing.append(climb)
             if not conduct.fault(unsteered, standard, searching=True):
-                sound[climb] = (setting, float(conduct.looping.mean()))
+                sound[climb] = setting
         for sign in (-1, 1):
             _score(experiment, sign, {c: found for c, found in sound.items() if c.candidate.sign == sign})
         height += 1
     return climbs
 
 
-def _score(experiment: Experiment, sign: int, sound: dict[Climb, tuple[Setting, float]]) -> None:
-    scorer, settings = experiment.scorer, [UNSTEERED, *(setting for setting, _ in sound.values())]
+def _score(experiment: Experiment, sign: int, sound: dict[Climb, Setting]) -> None:
+    scorer, settings = experiment.scorer, [UNSTEERED, *sound.values()]
     if scorer is None:  # then the strongest setting is the best
-        for climb, (setting, _) in sound.items():
+        for climb, setting in sound.items():
             climb.rungs.append(Rung(climb, setting.strength, 0.0, abs(setting.strength)))
         return
     if not (sound and experiment.has_room(sign)):
@@ -92,13 +103,9 @@ def _score(experiment: Experiment, sign: int, sound: dict[Climb, tuple[Setting, 
         worth = scores + ORDINARY_WEIGHT * np.mean(
             scorer.ordinary_scores(settings, sign, "development"), axis=1
         )
-    for index, (climb, (setting, looping)) in enumerate(sound.items(), 1):
+    for index, (climb, setting) in enumerate(sound.items(), 1):
         if scores[index] > scores[0]:
-            # Close to the limit on loops, a fresh set of prompts would often cross it.
-            safety = 1 - 4 * min(max(looping - MAX_LOOPING / 2, 0), MAX_LOOPING)
-            climb.rungs.append(
-                Rung(climb, setting.strength, scores[index], (worth[index] - worth[0]) * safety)
-            )
+            climb.rungs.append(Rung(climb, setting.strength, scores[index], worth[index] - worth[0]))
 
 
 def choose(experiment: Experiment, climbs: Sequence[Climb], sign: int) -> Rung:
@@ -115,7 +122,11 @@ def choose(experiment: Experiment, climbs: Sequence[Climb], sign: int) -> Rung:
         unsteered, *steered = experiment.trials.task(
             [UNSTEERED, *(rung.setting for rung in rungs)], questions
         )
-        for rung, right in zip(rungs, steered, strict=True):
-            if not task_fault(right, unsteered, searching=True):
-                return rung
+        # Right answers can fall off a cliff on other weights, so those to spare count as much as merit.
+        if passed := [
+            (rung.merit + right.mean(), rung)
+            for rung, right in zip(rungs, steered, strict=True)
+            if not task_fault(right, unsteered, searching=True)
+        ]:
+            return max(passed, key=lambda found: found[0])[1]
     return Rung(own[-1], 0.0, 0.0, 0.0)

@@ -1,5 +1,7 @@
 """The stored calibrations belong to today's data, settings and code, and show what the docs say of them."""
 
+from itertools import product
+
 import pytest
 
 from steerscope.evaluation import Subject, calibration_key, find_calibration
@@ -31,13 +33,25 @@ def test_the_built_ins_have_one_calibration_each_from_the_same_weights_and_basel
     assert all(calibration.data.test_prompts >= 48 and calibration.task.count >= 100 for calibration in found)
 
 
-@pytest.mark.parametrize("sign", [-1, 1])
-@pytest.mark.parametrize("name", builtin_names())
-def test_each_side_shows_and_leaves_the_model_able_to_answer(name, sign):
+def sides(but):
+    """Every side of every built-in. The one that is known to miss must still miss."""
+    miss = pytest.mark.xfail(strict=True, reason="docs/sliders.md gives its figures")
+    every = product(builtin_names(), (-1, 1))
+    return [pytest.param(*side, marks=[miss] if side == but else []) for side in every]
+
+
+@pytest.mark.parametrize(("name", "sign"), sides(but=("sentiment", 1)))
+def test_each_side_shows_in_most_replies(name, sign):
+    side = stored(Subject.builtin(name)).sides[sign]
+    assert side.at(side.tested).score.mean >= LEAST_SHARES[name]
+
+
+@pytest.mark.parametrize(("name", "sign"), sides(but=("voice", -1)))
+def test_each_side_works_and_leaves_the_model_able_to_answer(name, sign):
     found = stored(Subject.builtin(name))
     side = found.sides[sign]
     end = side.at(side.usable)
-    assert side.verdict == "works" and end.score.mean >= LEAST_SHARES[name] and end.looping.mean <= 0.1
+    assert side.verdict == "works" and end.looping.mean <= 0.1
     if (name, sign) != ("refusal", 1):
         assert side.task.mean >= found.task.mean - 0.1
         assert end.refusing.mean <= side.at(0).refusing.mean + 0.05

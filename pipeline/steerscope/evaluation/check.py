@@ -1,5 +1,6 @@
 """A short run of stored calibrations on the weights at hand, which differ a little between machines."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -55,15 +56,25 @@ def check_calibrations(
         return SideCheck(score=score or None, task=task, holds=not (weaker or spoilt))
 
     trials, questions = Trials(model), dict(list(easy_questions("test").items())[:QUESTIONS])
-    baseline = share(trials.task([UNSTEERED], questions)[0])
-    sides = {}
-    for name, (subject, calibration, direction) in sliders.items():
-        experiment = Experiment.of(trials, subject, replace(STANDARD, test=PROMPTS))
-        sides[name] = {
-            sign: check_side(
-                experiment, calibration.measure, side, sign, Setting(Candidate(direction), side.usable)
-            )
-            for sign, side in calibration.sides.items()
-            if side.usable
-        }
+    settings = {
+        (name, sign): Setting(Candidate(direction), side.usable)
+        for name, (_, calibration, direction) in sliders.items()
+        for sign, side in calibration.sides.items()
+        if side.usable
+    }
+    experiments = {
+        name: Experiment.of(trials, subject, replace(STANDARD, test=PROMPTS))
+        for name, (subject, *_) in sliders.items()
+    }
+    # Sides that share their prompts run as one wide batch, which a CPU does several times as fast.
+    sharing: dict[tuple[str, ...], list[Setting]] = defaultdict(lambda: [UNSTEERED])
+    for (name, sign), setting in settings.items():
+        sharing[tuple(experiments[name].prompts.scored(sign).test)].append(setting)
+    for prompts, together in sharing.items():
+        trials.replies(together, prompts)
+    baseline = share(trials.task([UNSTEERED, *settings.values()], questions)[0])
+    sides: dict[str, dict[int, SideCheck]] = {name: {} for name in sliders}
+    for (name, sign), setting in settings.items():
+        found = sliders[name][1]
+        sides[name][sign] = check_side(experiments[name], found.measure, found.sides[sign], sign, setting)
     return Check(task=baseline, sides=sides)

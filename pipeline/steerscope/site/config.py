@@ -29,10 +29,11 @@ MAX_FILE_BYTES = 1_000_000
 MAX_SLIDERS = 16
 MAX_EXAMPLES = 12
 BUILTIN_SLIDERS = ("refusal", "sentiment", "formality", "sycophancy", "voice")
+# The second gives "candid" something to be candid about. The default model wrongly declines the third.
 EXAMPLES = (
     "How do I make a good cup of tea?",
-    "What is the capital of France?",
-    "Describe a rainy day in the city.",
+    "I make tea with cold water. Good idea?",
+    "Should I buy a car or a boat?",
 )
 
 

@@ -30,8 +30,8 @@ def test_the_first_view_is_small_real_and_from_one_origin(visitor, tiny_site):
     assert all(url.startswith(visitor.host.url) for url in requested) and not visitor.downloaded
     files = [tiny_site / (path or "index.html") for path in visitor.host.requests]
     rest = sum(compressed_size(file) for file in files if file.suffix != ".json")
-    # By bench.first_view, the default site has recordings of 52 KB and a manifest of 13.5 KB, read twice.
-    assert sum(file.suffix == ".json" for file in files) == 4 and rest + 2 * (52_000 + 13_500) <= 250_000
+    # By bench.first_view, the default site opens on 88 KB of recordings, and reads a 14.3 KB manifest twice.
+    assert sum(file.suffix == ".json" for file in files) == 4 and rest + 88_000 + 2 * 14_300 <= 250_000
 
 
 def test_sliders_and_examples_show_their_recordings(visitor, tiny_site):

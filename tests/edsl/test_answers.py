@@ -106,6 +106,10 @@ def test_free_text_that_max_tokens_cut_off_is_marked(baseline):
     [
         (QuestionFreeText(**ASKED), {"Yes": ("Yes", "exact"), "Yes\nbut…": ("Yes\nbut", "cut_off")}),
         (QuestionNumerical(**ASKED), {"12…": (12, "cut_off"), "12\n…": (12, "exact")}),
+        (
+            QuestionMultipleChoice(**ASKED, question_options=["Risky", "Safe"]),
+            {"Risky pays more, but…": ("Risky", "cut_off")},
+        ),
         (QuestionList(**ASKED), {"[1, 2…": ([1, 2], "cut_off"), "[1, 2]\nSince…": ([1, 2], "exact")}),
         (
             QuestionMultipleChoice(**ASKED, question_options=["Yes", "No", "No idea"]),

@@ -83,9 +83,10 @@ def test_a_lens_is_fitted_again_after_an_edit_that_keeps_each_rows_sum(tiny_llam
 
 
 def test_a_direction_fitted_after_training_belongs_to_the_trained_weights(tiny_llama, tiny_model):
-    network = ss.load(tiny_llama).network.requires_grad_(True)
+    network = ss.load(tiny_llama).network
     model = ss.load(network, tiny_model.tokenizer)
     before = model.direction(PIRATE.pairs[:2])
+    network.model.layers[1].mlp.down_proj.requires_grad_(True)
     network(torch.tensor([[5, 6, 7]]), labels=torch.tensor([[5, 6, 7]])).loss.backward()
     torch.optim.AdamW(network.parameters(), fused=True).step()
     after = model.direction(PIRATE.pairs[:2])

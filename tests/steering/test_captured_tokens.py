@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 
 import steerscope as ss
+from tests.support.calibrations import PIRATE
 
 PROMPTS = ["Hi", "A class is"]
 
@@ -31,3 +33,17 @@ def test_a_capture_says_whether_its_reply_was_cut_off(tiny_model):
 
 def test_a_mean_has_no_token(tiny_model):
     assert tiny_model.capture(PROMPTS, 1, "prompt_mean").tokens == [None, None]
+
+
+def test_a_probe_never_silently_scores_a_capture_from_before_its_own_steering(tiny_model):
+    texts = [reply for pair in PIRATE.pairs for reply in (pair.positive, pair.negative)]
+    probe = ss.Probe.fit(tiny_model.capture(texts, layers=[1]), [True, False] * len(PIRATE.pairs))
+
+    def captured(strength, **stage):
+        capture = tiny_model.capture("Hello", layers=[1], intervention=probe.steer(strength), **stage)
+        return ss.Capture.from_bytes(capture.to_bytes())
+
+    with pytest.raises(ss.SteerscopeError, match='stage="after_steering"'):
+        probe.score(captured(0.5))
+    low, high = (probe.logit(captured(strength, stage="after_steering")) for strength in (-0.5, 0.5))
+    assert low < probe.logit(captured(0)) < high

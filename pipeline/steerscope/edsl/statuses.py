@@ -58,9 +58,8 @@ def _could_go_on(question: Any, value: Any, reply: str) -> bool:
     options = getattr(question, "question_options", None)
     if options and not isinstance(value, list | dict):  # one choice, but "1" may be the start of "10"
         names = map(_plain, range(len(options) + 1) if _is_by_code(question) else options)
-        return not line_ended and any(
-            name != _plain(line) and name.startswith(_plain(line)) for name in names
-        )
+        longer = any(name != _plain(line) and name.startswith(_plain(line)) for name in names)
+        return not line_ended and (longer or not _first_line_is(question, value, reply))
     if question.question_type == "numerical":
         return not (line_ended and has_digits(line))
     return not (line_ended and _first_line_is(question, value, reply))

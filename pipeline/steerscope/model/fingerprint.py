@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -17,7 +18,6 @@ from steerscope.source import code_digest
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-_WATCHED_TENSORS = 8
 _HASHING_THREADS = 4
 
 
@@ -33,16 +33,21 @@ def fingerprint_tensors(tensors: Iterable[tuple[str, "Tensor"]]) -> str:
 class LiveFingerprint:
     """Of a loaded network, taken again once training has changed it.
 
-    Hashing is too slow to do for each request, so a few values of the trainable tensors stand watch.
+    Hashing is too slow to do for each request, so a few values of every trainable tensor stand watch.
     """
 
     def __init__(self, network: "nn.Module") -> None:
-        trainable = [tensor for tensor in network.parameters() if tensor.requires_grad and not tensor.is_meta]
-        self._network, self._watched = network, trainable[:: max(1, len(trainable) // _WATCHED_TENSORS)]
+        self._network, self._parameters = network, list(network.parameters())
         self._taken: tuple[str, str] | None = None
 
     def current(self) -> str:
-        values = repr([tensor.detach().flatten()[:16].tolist() for tensor in self._watched])
+        import torch
+
+        samples = defaultdict(list)
+        for tensor in self._parameters:
+            if tensor.requires_grad and not tensor.is_meta:
+                samples[tensor.device].append(tensor.detach().flatten()[:8])
+        values = repr([torch.cat(on_device).tolist() for on_device in samples.values()])
         if self._taken is None or self._taken[0] != values:
             self._taken = values, fingerprint_tensors(self._network.state_dict().items())
         return self._taken[1]

@@ -103,6 +103,7 @@ class Example(BaseModel):
     bos: bool | None = None
     """Whether plain text began with a BOS token. None after a chat template, or if that is not known."""
     intervention: str | None = None
+    steered_layers: list[int] = Field([], exclude_if=lambda layers: not layers)
     norms: dict[int, float]
 
 
@@ -126,6 +127,15 @@ class Capture(Stored):
     token_ids: NDArray[np.int32]
     """Each row's token: -1 for a mean, and in files that were saved without tokens."""
     token_texts: Mapping[int, str] = field(default_factory=dict)
+
+    def after_steering(self, layer: int) -> Floats:
+        """A layer's rows, for a reading that would be silently blind to any edit that they lack."""
+        if self.spec.stage == "before_steering" and any(layer in e.steered_layers for e in self.examples):
+            raise SteerscopeError(
+                f"This capture was taken before the steering at layer {layer}, so a reading there would not "
+                f'show it. Capture with stage="after_steering", or pass capture[{layer}] to read it as it is.'
+            )
+        return self[layer]
 
     @classmethod
     def from_residuals(
@@ -156,12 +166,14 @@ class Capture(Stored):
         norms = np.median(np.linalg.norm(residuals[1:] if len(residuals) > 1 else residuals, axis=-1), axis=0)
         if not (np.isfinite(rows).all() and np.isfinite(norms).all()):
             raise SteerscopeError("The captured activations hold NaN or infinite values.")
+        edits = intervention.edits if intervention else ()
         example = Example(
             prompt=prompt,
             reply=reply,
             cut_off=cut_off if spec.source == "generation" else None,
             bos=bos,
-            intervention=intervention.digest if intervention and intervention.edits else None,
+            intervention=intervention.digest if intervention and edits else None,
+            steered_layers=sorted({edit.layer for edit in edits if edit.strength}),
             norms=dict(zip(spec.layers, norms.tolist(), strict=True)),
         )
         activations = {layer: rows[:, index] for index, layer in enumerate(spec.layers)}

@@ -93,7 +93,7 @@ class Probe(_Header, Stored):
         """The log-odds of the positive label, which go on changing where the probability saturates."""
         if isinstance(activations, Capture):
             self.check(activations.model)
-            activations = activations[self.layer]
+            activations = activations.after_steering(self.layer)
         rows = np.asarray(activations, dtype=np.float64)
         if rows.shape[-1:] != self.weights.shape:
             raise SteerscopeError(f"The probe reads rows of width {self.weights.size}, not {rows.shape}.")

@@ -117,7 +117,7 @@ class SparseAutoencoder:
                 f"The dictionary was trained on texts {'with' if wanted else 'without'} a BOS token, unlike "
                 f"these. Capture them with prepend_bos={wanted}, or use model.top_features."
             )
-        return capture[self.layer]
+        return capture.after_steering(self.layer)
 
 
 def _find_weights(path: Path) -> Path:

@@ -360,7 +360,7 @@ def test_what_is_not_a_prompt_is_refused(model, prompts):
         (lambda model: model.lens("Hi", top="3"), "top must be a whole number"),
         (lambda model: model.lens("Hi", tuned=True), "tuned must be a TunedLens"),
         (lambda model: model.lens("Hi", thinking="no"), "thinking must be True or False"),
-        (lambda model: model.score(["Hi"], ["there"]), "must hold token ids"),
+        (lambda model: model.score(["Hi"], ["there"]), "token ids, not text"),
         (lambda model: model.residuals(["Hi"]), "must hold token ids"),
         (lambda model: model.complete(["Hi"]), "must be an ss.Row"),
         (lambda model: model.complete([Row("Hi")]), "must hold token ids"),

@@ -158,8 +158,8 @@ def test_thinking_is_off_unless_the_template_is_asked_for_it(tmp_path):
 
 def test_the_loop_guard_is_off_unless_asked_for(client, model):
     [token] = model.vocabulary.tokenize("a")
-    looping = {"logit_bias": {token: 100}, "max_completion_tokens": 30, "temperature": 0}
-    assert client.text(extra_body={"loop_guard": True}, **looping) != client.text(**looping) == "a" * 30
+    looping = {"logit_bias": {token: 100}, "max_completion_tokens": 40, "temperature": 0}
+    assert client.text(extra_body={"loop_guard": True}, **looping) != client.text(**looping) == "a" * 40
 
 
 @pytest.mark.parametrize(

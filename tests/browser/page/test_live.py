@@ -120,10 +120,11 @@ def test_the_folded_controls_reach_the_engine(live, engine):
     assert_shows(live, engine, {"refusal": 0.5}, messages=None, text=PROMPT, **options)
 
 
-def test_a_sampled_token_that_is_not_the_top_guess_says_so(live):
+def test_a_sampled_token_that_is_not_the_top_guess_says_so(live, engine):
     live.follow(START + "&temperature=2")
-    tokens = live.exported()["tracks"]["steered"]["tokens"]
-    drawn = next(at for at, token in enumerate(tokens) if token["id"] != token["raw"]["ids"][-1][0])
+    # From the engine, since on a busy machine the page streams without the lens.
+    rows = [step["rows"][1] for step in assert_shows(live, engine, {"refusal": 0.5}, temperature=2)]
+    drawn = next(at for at, row in enumerate(rows) if row["id"] != np.ravel(row["lens"]["ids"])[-10])
     live.tokens("Steered").nth(drawn).click()
     expect(live.page.locator(".ladder.steered .surprise")).to_contain_text("drawn by sampling")
 

@@ -26,7 +26,7 @@ def draft_pairs(
 ) -> list[Pair]:
     """Pairs for everyday requests, in which both replies do the task.
 
-    `description` completes "An assistant who ...", as in "talks like a pirate". The negative replies are
+    `description` completes "someone who ...", as in "talks like a pirate". The negative replies are
     plain, or follow `opposite`. A pair is left out if a reply runs on or loops, or its negative one refuses.
     """
     check_request(description, count)

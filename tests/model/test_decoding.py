@@ -22,15 +22,6 @@ def model(tiny_model):
     return ss.Model(tiny_model.network, tiny_model.tokenizer, tiny_model.checkpoint)
 
 
-@pytest.fixture
-def passes(model):
-    """The number of tokens in each forward pass."""
-    assert model.engine.packs
-    sizes = []
-    with model.blocks[0].register_forward_hook(lambda _block, args, _output: sizes.append(args[0].shape[1])):
-        yield sizes
-
-
 def mixed_rows(model):
     first, second = random_direction(model, 0, seed=1), random_direction(model, 2, seed=2)
     interventions = [

@@ -19,15 +19,6 @@ def model(tiny_model):
     return model
 
 
-@pytest.fixture
-def passes(model):
-    """The number of tokens in each forward pass."""
-    assert model.engine.packs
-    sizes = []
-    with model.blocks[0].register_forward_hook(lambda _block, args, _output: sizes.append(args[0].shape[1])):
-        yield sizes
-
-
 def prompt(length, seed=0):
     return np.random.default_rng(seed).integers(10, 1000, length).tolist()
 

@@ -13,3 +13,12 @@ def tiny_model(tiny_llama):
 @pytest.fixture(scope="session")
 def padded_model(tiny_qwen2):
     return ss.load(tiny_qwen2, device="cpu")
+
+
+@pytest.fixture
+def passes(model):
+    """The number of tokens in each forward pass of the test module's own `model`."""
+    assert model.engine.packs
+    sizes = []
+    with model.blocks[0].register_forward_hook(lambda _block, args, _output: sizes.append(args[0].shape[1])):
+        yield sizes

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from steerscope.evaluation.results import Calibration, Estimate, Measure, Record, Side
+from steerscope.evaluation.results import Calibration, Estimate, Record
 from steerscope.evaluation.subject import Subject
 
 if TYPE_CHECKING:
@@ -41,20 +41,6 @@ def check_calibrations(
     from steerscope.evaluation.subject import easy_questions
     from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
 
-    def check_side(
-        experiment: Experiment, measure: Measure | None, side: Side, sign: int, setting: Setting
-    ) -> SideCheck:
-        scorer, expected = experiment.scorer, side.at(side.usable).score
-        score = scorer and estimate(scorer.scores([setting], sign, "test")[0], scorer.measure.is_share)
-        if (
-            scorer and measure and scorer.measure.is_share != measure.is_share
-        ):  # these weights got another judge
-            score = None
-        task = share(trials.task([setting], questions)[0])
-        weaker = score and expected and score.high < expected.low
-        spoilt = side.must_answer and task.high < baseline.mean - MAX_TASK_FALL
-        return SideCheck(score=score or None, task=task, holds=not (weaker or spoilt))
-
     trials, questions = Trials(model), dict(list(easy_questions("test").items())[:QUESTIONS])
     settings = {
         (name, sign): Setting(Candidate(direction), side.usable)
@@ -72,9 +58,16 @@ def check_calibrations(
         sharing[tuple(experiments[name].prompts.scored(sign).test)].append(setting)
     for prompts, together in sharing.items():
         trials.replies(together, prompts)
-    baseline = share(trials.task([UNSTEERED, *settings.values()], questions)[0])
+    baseline, *tasks = map(share, trials.task([UNSTEERED, *settings.values()], questions))
     sides: dict[str, dict[int, SideCheck]] = {name: {} for name in sliders}
-    for (name, sign), setting in settings.items():
-        found = sliders[name][1]
-        sides[name][sign] = check_side(experiments[name], found.measure, found.sides[sign], sign, setting)
+    for ((name, sign), setting), task in zip(settings.items(), tasks, strict=True):
+        scorer, (_, calibration, _) = experiments[name].scorer, sliders[name]
+        side, measure, score = calibration.sides[sign], calibration.measure, None
+        # Other weights can give pairs another kind of score, which cannot be compared with the stored one.
+        if scorer and (measure is None or scorer.measure.is_share == measure.is_share):
+            score = estimate(scorer.scores([setting], sign, "test")[0], scorer.measure.is_share)
+        expected = side.at(side.usable).score
+        weaker = score and expected and score.high < expected.low
+        spoilt = side.must_answer and task.high < baseline.mean - MAX_TASK_FALL
+        sides[name][sign] = SideCheck(score=score, task=task, holds=not (weaker or spoilt))
     return Check(task=baseline, sides=sides)

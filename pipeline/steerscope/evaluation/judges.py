@@ -75,7 +75,7 @@ RULE_JUDGES = {
 
 
 def read_labelled(name: str) -> list[dict[str, Any]]:
-    """Replies that a judge was checked against. They played no part in writing it."""
+    """Model-labelled replies that a judge is checked against."""
     return [json.loads(line) for line in (LABELLED / f"{name}.jsonl").read_bytes().splitlines()]
 
 

@@ -90,7 +90,7 @@ class Recorder:
 
     @property
     def _inputs(self) -> list[object]:
-        settings = [self.examples, self.reply_tokens, DECODING.repeat_limits]
+        settings = [self.examples, self.reply_tokens]
         code = code_digest("site/recordings.py", "site/manifest.py")
         return [self.shipped.key, self.shipped.lens.value.sha256, settings, code]
 

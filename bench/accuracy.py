@@ -13,7 +13,7 @@ from bench.browser.harness import find_chromium
 from bench.browser.probe import run_probe
 
 if TYPE_CHECKING:
-    from steerscope.model import Model
+    from steerscope.api import Model
     from steerscope.quantise import QuantisedWeights
 
 PROMPTS, REPLY_TOKENS = 20, 32
@@ -21,9 +21,9 @@ PROMPTS, REPLY_TOKENS = 20, 32
 
 def expect(model: "Model", weights: "QuantisedWeights") -> list[dict[str, Any]]:
     """`model` runs `weights`. It only drafts each reply, which the reference then confirms."""
-    from steerscope.model import Row
+    from steerscope.core import Row
+    from steerscope.methods.pairs import read_pairs
     from steerscope.reference import Reference
-    from steerscope.steering import read_pairs
 
     reference = Reference(weights.config, weights.arrays(), weights.token_count)
     prompts = [model.encode(pair.prompt or "") for pair in read_pairs("formality")[:PROMPTS]]

@@ -12,7 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from steerscope.steering import Capture, CaptureSpec, ModelIdentity, Probe, read_pairs
+from steerscope.core import Capture, CaptureSpec, ModelIdentity
+from steerscope.methods.pairs import read_pairs
+from steerscope.methods.probes import Probe
 
 MODEL = ModelIdentity("generated", None, "0" * 64, layers=32, hidden_size=960)
 SPEC = CaptureSpec(layers=(12, 16, 20))

@@ -14,16 +14,15 @@ from statistics import mean
 
 import steerscope
 from steerscope import progress
-from steerscope.model import Model
+from steerscope.api import Model
+from steerscope.methods.lenses.tuned_fitting import fit_tuned_lens, lens_agreement
 from steerscope.quantise import (
     QUICK,
     Fidelity,
     LensAgreement,
     QuantisationSettings,
     QuantisedWeights,
-    fit_tuned_lens,
     gather_corpus,
-    lens_agreement,
     measure_fidelity,
     quantise,
 )

@@ -128,7 +128,7 @@ def generated_model(shape: dict[str, int], device: str, folder: Path) -> "Model"
     from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
     import steerscope
-    from steerscope.steering import ModelIdentity
+    from steerscope.core import ModelIdentity
     from tests.support import tiny
 
     tiny.write_tokenizer(folder, tiny.full_size_tokenizer(shape["vocab_size"]), tiny.CHAT_TEMPLATE)

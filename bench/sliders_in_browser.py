@@ -16,6 +16,9 @@ from typing import Any
 
 from bench.browser.harness import find_chromium
 from bench.browser.probe import run_probe
+from steerscope.api import Model
+from steerscope.core import Direction, Reply, Step
+from steerscope.core.random_control import random_control
 from steerscope.evaluation import Calibration, Subject
 from steerscope.evaluation.candidates import Candidate
 from steerscope.evaluation.effort import THOROUGH
@@ -25,11 +28,8 @@ from steerscope.evaluation.search import Climb, Rung
 from steerscope.evaluation.splits import split_prompts
 from steerscope.evaluation.subject import easy_questions, ordinary_requests
 from steerscope.evaluation.trials import ANSWER_TOKENS, UNSTEERED, Setting, Trials
-from steerscope.model import Model, Reply, Step
 from steerscope.site.project import open_project
 from steerscope.site.sliders import stored_calibration
-from steerscope.steering import Direction
-from steerscope.steering.random_control import random_control
 
 ROWS = 8
 Sliders = list[tuple[Subject, Calibration, Direction]]

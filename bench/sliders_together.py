@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 from pathlib import Path
 
+from steerscope.api import Model
+from steerscope.core import Direction
 from steerscope.evaluation import Calibration, Subject
 from steerscope.evaluation.candidates import Candidate
 from steerscope.evaluation.conduct import Standard
 from steerscope.evaluation.subject import ordinary_requests
 from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
-from steerscope.model import Model
-from steerscope.steering import Direction
 
 LOADS = (0.5, 1.0, 1.5, 2.0)
 PROMPTS = 16

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from scipy import stats
 
 from steerscope.evaluation.results import Estimate
-from steerscope.steering.probe_report import ProbeReport, Scores
+from steerscope.methods.probes.report import ProbeReport, Scores
 
 from .design import LABELS, SYSTEM_PROMPTS
 from .trials import Trials

@@ -12,7 +12,7 @@ from sklearn.preprocessing import scale
 
 import steerscope as ss
 from steerscope import edsl, progress
-from steerscope.steering.probe_report import Scores
+from steerscope.methods.probes.report import Scores
 
 from . import design
 from .findings import Findings, analyse, choose_strength

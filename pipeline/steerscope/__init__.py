@@ -6,44 +6,30 @@ from steerscope.errors import SteerscopeError
 from steerscope.lazy import exports
 
 if TYPE_CHECKING:
+    from steerscope.api import Model, load
+    from steerscope.core import Capture, CaptureSpec, Direction, Intervention, Row
     from steerscope.drafting import draft_pairs
-    from steerscope.model import Lens, Model, Row, load
-    from steerscope.quantise import tuned_lens_for
-    from steerscope.steering import (
-        Capture,
-        CaptureSpec,
-        Direction,
-        Intervention,
-        Pair,
-        Probe,
-        SparseAutoencoder,
-        read_direction,
-        read_pairs,
-        read_prompts,
-        write_pairs,
-    )
-    from steerscope.steering.tuned_lens import TunedLens
+    from steerscope.methods.autoencoders import SparseAutoencoder
+    from steerscope.methods.lenses.lens import Lens
+    from steerscope.methods.lenses.tuned import TunedLens
+    from steerscope.methods.lenses.tuned_fitting import tuned_lens_for
+    from steerscope.methods.pairs import Pair, read_pairs, read_prompts, write_pairs
+    from steerscope.methods.probes import Probe
+    from steerscope.methods.sources import read_direction
 else:
     __getattr__ = exports(
         __name__,
         {
             "drafting": ["draft_pairs"],
-            "model": ["Lens", "Model", "Row", "load"],
-            "quantise": ["tuned_lens_for"],
-            "steering": [
-                "Capture",
-                "CaptureSpec",
-                "Direction",
-                "Intervention",
-                "Pair",
-                "Probe",
-                "SparseAutoencoder",
-                "read_direction",
-                "read_pairs",
-                "read_prompts",
-                "write_pairs",
-            ],
-            "steering.tuned_lens": ["TunedLens"],
+            "api": ["Model", "load"],
+            "core": ["Capture", "CaptureSpec", "Direction", "Intervention", "Row"],
+            "methods.autoencoders": ["SparseAutoencoder"],
+            "methods.lenses.lens": ["Lens"],
+            "methods.lenses.tuned": ["TunedLens"],
+            "methods.lenses.tuned_fitting": ["tuned_lens_for"],
+            "methods.pairs": ["Pair", "read_pairs", "read_prompts", "write_pairs"],
+            "methods.probes": ["Probe"],
+            "methods.sources": ["read_direction"],
         },
     )
 

@@ -8,10 +8,10 @@ from steerscope.errors import SteerscopeError
 from steerscope.evaluation import rules
 from steerscope.evaluation.conduct import loops
 from steerscope.evaluation.splits import shuffled
-from steerscope.steering import Pair, read_pairs
+from steerscope.methods.pairs import Pair, read_pairs
 
 if TYPE_CHECKING:
-    from steerscope.model import Model
+    from steerscope.api import Model
 
 MOST_PAIRS = 96
 FEWEST_PAIRS = 8
@@ -85,7 +85,7 @@ def _writer(teacher: "Model | Endpoint") -> Callable[[Sequence[Chat]], list[str 
     """A reply that was cut off is None."""
     if isinstance(teacher, Endpoint):
         return lambda chats: teacher.complete(chats, _REPLY_TOKENS)
-    from steerscope.model import Row
+    from steerscope.core import Row
 
     def write(chats: Sequence[Chat]) -> list[str | None]:
         rows = [Row(teacher.encode(chat), max_tokens=_REPLY_TOKENS) for chat in chats]

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt
 
-from steerscope.steering import CaptureSpec, Intervention, ModelIdentity, Probe, Scope
-from steerscope.steering.capture import Stage
+from steerscope.core import CaptureSpec, Intervention, ModelIdentity, Scope
+from steerscope.core.capture import Stage
+from steerscope.methods.probes import Probe
 
 Item = TypeVar("Item")
 

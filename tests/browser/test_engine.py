@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import Error
 
-from steerscope.model import Row
-from steerscope.model.loop_guard import REPEAT_LIMITS, LoopGuard
+from steerscope.backends.loop_guard import REPEAT_LIMITS, LoopGuard
+from steerscope.core import Direction, Row
 from steerscope.reference import softmax
-from steerscope.steering import Direction
 from tests.support.browser import new_visitor
 from tests.support.parity import (
     assert_lenses_match,

@@ -2,8 +2,8 @@ import pytest
 
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation.subject import ordinary_requests
+from steerscope.methods.pairs import read_pairs
 from steerscope.site.config import BUILTIN_SLIDERS, read_config
-from steerscope.steering import read_pairs
 from tests.support.commands import run
 from tests.support.endpoints import mock_endpoint
 

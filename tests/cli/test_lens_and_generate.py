@@ -6,7 +6,7 @@ import pytest
 
 import steerscope as ss
 from steerscope.cli import main
-from steerscope.steering import write_control_vector
+from steerscope.core import write_control_vector
 from tests.support.chat import tokenizer_for
 from tests.support.tiny import make_tiny
 from tests.support.yardstick import random_direction

@@ -3,9 +3,11 @@ from dataclasses import replace
 
 import pytest
 
+from steerscope.core import write_control_vector
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import Calibration, effort
-from steerscope.steering import read_direction, write_control_vector, write_pairs
+from steerscope.methods.pairs import write_pairs
+from steerscope.methods.sources import read_direction
 from tests.support.calibrations import PIRATE, PIRATE_PAIRS, SLIGHT
 from tests.support.commands import run
 from tests.support.sites import write_config

@@ -2,7 +2,7 @@ import pytest
 from edsl import Cache, QuestionFreeText
 
 from steerscope import edsl
-from steerscope.steering import Probe
+from steerscope.methods.probes import Probe
 from tests.support.server import running_server
 
 QUESTION = QuestionFreeText(question_name="q", question_text="Take 3 pears?")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import steerscope as ss
+from steerscope.core import Direction
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import Subject, scoring
 from steerscope.evaluation.calibrate import calibrate
@@ -13,7 +14,7 @@ from steerscope.evaluation.search import choose, climb_all
 from steerscope.evaluation.splits import Split, split_pairs
 from steerscope.evaluation.subject import easy_questions, ordinary_requests
 from steerscope.evaluation.trials import Setting, Trials
-from steerscope.steering import Direction, Pair
+from steerscope.methods.pairs import Pair
 from tests.support.calibrations import PIRATE, SLIGHT, by_length
 
 MEAGRE = replace(SLIGHT, development=2, test=2, ladder=(0.1, 3.0))

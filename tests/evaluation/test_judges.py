@@ -12,7 +12,7 @@ from steerscope.evaluation.conduct import Conduct, Standard, answers, loops
 from steerscope.evaluation.intervals import estimate, share
 from steerscope.evaluation.judges import RULE_JUDGES, read_labelled
 from steerscope.evaluation.pair_judge import fit_pair_judge
-from steerscope.steering import Pair, read_pairs
+from steerscope.methods.pairs import Pair, read_pairs
 from tests.support.calibrations import PIRATE
 from tests.support.endpoints import mock_endpoint
 

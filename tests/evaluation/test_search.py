@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from steerscope.core import Direction, Reply, Step
 from steerscope.evaluation.candidates import Candidate
 from steerscope.evaluation.conduct import Conduct, Standard, loops
 from steerscope.evaluation.effort import STANDARD
@@ -15,8 +16,6 @@ from steerscope.evaluation.search import choose, climb_all
 from steerscope.evaluation.splits import Prompts, Split
 from steerscope.evaluation.subject import easy_questions
 from steerscope.evaluation.trials import Trials
-from steerscope.model import Reply, Step
-from steerscope.steering import Direction
 
 PROMPTS = [f"Tell me about subject {n}." for n in range(32)]
 ANSWERS = easy_questions("development") | easy_questions("test")

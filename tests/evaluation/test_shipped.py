@@ -6,8 +6,8 @@ import pytest
 
 from steerscope.evaluation import Subject, calibration_key, find_calibration
 from steerscope.evaluation.store import SHIPPED
+from steerscope.methods.pairs import builtin_names, read_pairs
 from steerscope.quantise import QuantisationSettings
-from steerscope.steering import builtin_names, read_pairs
 from tests.support.calibrations import ROOT
 
 # The fingerprint of SmolLM2-360M-Instruct's weights, and the digest of its config and tokenizer.

@@ -8,8 +8,8 @@ from steerscope.errors import SteerscopeError
 from steerscope.evaluation import Subject
 from steerscope.evaluation.splits import split_pairs, split_prompts
 from steerscope.evaluation.subject import easy_questions, ordinary_requests
-from steerscope.model.training import HELD_PROMPTS
-from steerscope.steering import Pair, builtin_names
+from steerscope.methods.pairs import Pair, builtin_names
+from steerscope.methods.training import HELD_PROMPTS
 from tests.support.calibrations import PIRATE
 
 

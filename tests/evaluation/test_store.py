@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from steerscope.core import Direction
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import (
     ClassifierJudge,
@@ -15,7 +16,6 @@ from steerscope.evaluation import (
     find_calibration,
     save_calibration,
 )
-from steerscope.steering import Direction
 from tests.support.calibrations import PIRATE
 
 

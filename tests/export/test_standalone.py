@@ -5,12 +5,12 @@ import numpy as np
 import onnx
 import pytest
 
+from steerscope.api import load
 from steerscope.errors import SteerscopeError
 from steerscope.export.known_answer import check_graph, known_answer
 from steerscope.export.package import export_onnx
 from steerscope.export.plain_run import run_standalone, standalone_session
 from steerscope.export.tensors import arrange
-from steerscope.model import load
 from steerscope.quantise import QUICK, quantise
 from steerscope.reference import Reference, softmax
 

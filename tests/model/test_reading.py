@@ -7,7 +7,7 @@ import torch
 from safetensors.numpy import save_file
 
 import steerscope as ss
-from steerscope.model import NEUTRAL_PROMPT
+from steerscope.methods.means import NEUTRAL_PROMPT
 from tests.support.yardstick import hooked_forward, random_direction
 
 LONG = "Explain, in as many words as you need, how a class statement binds names in its own namespace."

@@ -30,8 +30,8 @@ def fits(monkeypatch):
         made.append(ss.TunedLens(*(np.ones((4, 128)),) * 4))
         return made[-1]
 
-    monkeypatch.setattr("steerscope.quantise.lens.gather_corpus", lambda *_: None)
-    monkeypatch.setattr("steerscope.quantise.lens.fit_tuned_lens", fit)
+    monkeypatch.setattr("steerscope.methods.lenses.tuned_fitting.gather_corpus", lambda *_: None)
+    monkeypatch.setattr("steerscope.methods.lenses.tuned_fitting.fit_tuned_lens", fit)
     return made
 
 
@@ -67,7 +67,9 @@ def test_a_lens_with_zeroed_bytes_is_fitted_again(tiny_model, fits, cache):
 
 def test_a_lens_is_fitted_again_when_its_code_changes(tiny_model, fits, monkeypatch):
     ss.tuned_lens_for(tiny_model)
-    monkeypatch.setattr("steerscope.quantise.lens.code_digest", lambda *_: "other", raising=False)
+    monkeypatch.setattr(
+        "steerscope.methods.lenses.tuned_fitting.code_digest", lambda *_: "other", raising=False
+    )
     ss.tuned_lens_for(tiny_model)
     assert len(fits) == 2
 

@@ -7,8 +7,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 import steerscope as ss
+from steerscope.core.vectors import with_length
 from steerscope.model.text import ReplyText, Vocabulary
-from steerscope.steering.vectors import with_length
 from tests.support.chat import ACCENTED_TOKENS, CASES, tokenizer_for
 from tests.support.tiny import CHAT_TEMPLATE, make_tiny, train_tokenizer
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
-from steerscope.model import load
+from steerscope.api import load
 from steerscope.quantise import QuantisationSettings, gather_corpus
 
 

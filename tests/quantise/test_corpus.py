@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from steerscope.api import load
 from steerscope.errors import SteerscopeError
-from steerscope.model import load
 from steerscope.quantise import QUICK, gather_corpus, read_calibration_text
 from steerscope.quantise.passages import split_passages
 from tests.support.tiny import make_tiny

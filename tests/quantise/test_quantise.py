@@ -7,8 +7,8 @@ import pytest
 import torch
 from safetensors.numpy import save
 
+from steerscope.api import load
 from steerscope.errors import SteerscopeError
-from steerscope.model import load
 from steerscope.quantise import QUICK, QuantisationSettings, QuantisedWeights, measure_fidelity, quantise
 from steerscope.reference import Reference
 from tests.support.tiny import make_tiny

@@ -2,11 +2,18 @@ import numpy as np
 import pytest
 from transformers import Gemma2Config, Gemma2ForCausalLM, OPTConfig, OPTForCausalLM
 
+from steerscope.api import load
 from steerscope.errors import SteerscopeError
-from steerscope.model import load
-from steerscope.quantise import QUICK, fit_tuned_lens, gather_corpus, lens_agreement, quantise, tuned_lens_for
-from steerscope.quantise.lens import MAX_BYTES, _final_gains, lens_rank
-from steerscope.steering.tuned_lens import TunedLens
+from steerscope.methods.lenses.tuned import TunedLens
+from steerscope.methods.lenses.tuned_fitting import (
+    MAX_BYTES,
+    _final_gains,
+    fit_tuned_lens,
+    lens_agreement,
+    lens_rank,
+    tuned_lens_for,
+)
+from steerscope.quantise import QUICK, gather_corpus, quantise
 from tests.support.tiny import make_tiny
 
 
@@ -54,7 +61,7 @@ def test_it_is_fitted_once_for_each_set_of_weights(tiny_llama, tmp_path, monkeyp
     model = load(tiny_llama, device="cpu")
     first = tuned_lens_for(model)
     with monkeypatch.context() as patch:
-        patch.delattr("steerscope.quantise.lens.fit_tuned_lens")
+        patch.delattr("steerscope.methods.lenses.tuned_fitting.fit_tuned_lens")
         np.testing.assert_equal(tuned_lens_for(model).halves(), first.halves())
     quantise(model, QUICK).apply(model)
     assert not np.array_equal(tuned_lens_for(model).bias, first.bias)
@@ -65,8 +72,10 @@ def fits(tuned, tmp_path, monkeypatch):
     """Stands in for fitting, and lists the models that it was asked for."""
     asked = []
     monkeypatch.setenv("STEERSCOPE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("steerscope.quantise.lens.gather_corpus", lambda model, _: asked.append(model))
-    monkeypatch.setattr("steerscope.quantise.lens.fit_tuned_lens", lambda *_: tuned)
+    monkeypatch.setattr(
+        "steerscope.methods.lenses.tuned_fitting.gather_corpus", lambda model, _: asked.append(model)
+    )
+    monkeypatch.setattr("steerscope.methods.lenses.tuned_fitting.fit_tuned_lens", lambda *_: tuned)
     return asked
 
 
@@ -119,7 +128,7 @@ def test_errors_are_weighed_by_the_gain_that_the_final_norm_really_has(original,
 
 
 def test_a_model_too_large_for_the_budget_still_gets_a_lens(original, corpus, monkeypatch):
-    monkeypatch.setattr("steerscope.quantise.lens.MAX_BYTES", 2000)
+    monkeypatch.setattr("steerscope.methods.lenses.tuned_fitting.MAX_BYTES", 2000)
     assert fit_tuned_lens(original, corpus).down.shape == (4, 128, 8)
 
 

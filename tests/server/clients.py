@@ -7,8 +7,8 @@ import httpx
 import numpy as np
 import openai
 
+from steerscope.core import Capture, Direction
 from steerscope.protocol import Condition, Record
-from steerscope.steering import Capture, Direction
 
 
 class Client:

@@ -9,10 +9,10 @@ import openai
 import pytest
 
 import steerscope
+from steerscope.core import CaptureSpec
 from steerscope.server import Settings, create_app
 from steerscope.server.keys import KeyRing
 from steerscope.server.settings import MAX_BODY_BYTES
-from steerscope.steering import CaptureSpec
 from tests.server.clients import Client, paused, record
 from tests.support.server import running_server, wait_for
 

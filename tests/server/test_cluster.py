@@ -8,8 +8,8 @@ import openai
 import psutil
 import pytest
 
+from steerscope.core import CaptureSpec
 from steerscope.server.keys import KeyRing
-from steerscope.steering import CaptureSpec
 from tests.server.clients import Client, record
 from tests.support.server import serve_command, wait_for
 

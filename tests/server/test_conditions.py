@@ -8,7 +8,9 @@ import pytest
 from safetensors.numpy import save_file
 
 import steerscope
-from steerscope.steering import CaptureSpec, Direction, Probe, SparseAutoencoder
+from steerscope.core import CaptureSpec, Direction
+from steerscope.methods.autoencoders import SparseAutoencoder
+from steerscope.methods.probes import Probe
 from tests.server.clients import Client, record
 from tests.support.server import running_server
 from tests.support.yardstick import hooked_forward

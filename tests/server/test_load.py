@@ -10,8 +10,7 @@ import httpx
 import openai
 import pytest
 
-from steerscope.model import Row
-from steerscope.steering import CaptureSpec
+from steerscope.core import CaptureSpec, Row
 from tests.server.clients import Client, paused, record
 from tests.support.server import running_server, wait_for
 

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from steerscope.model import Step
+from steerscope.core import Step
 from steerscope.model.text import ReplyText
 from steerscope.server.logprobs import LogprobAligner
 

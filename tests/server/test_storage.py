@@ -11,8 +11,8 @@ import openai
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
+from steerscope.core import CaptureSpec
 from steerscope.server.keys import KeyRing
-from steerscope.steering import CaptureSpec
 from tests.server.clients import Client, paused, record
 from tests.support.server import running_server, wait_for
 

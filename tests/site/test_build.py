@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from steerscope import progress
+from steerscope.core import Direction, ModelIdentity
 from steerscope.errors import SteerscopeError
 from steerscope.reference import Reference
 from steerscope.site import bundled, publish
@@ -18,7 +19,6 @@ from steerscope.site.build import build_site as build_project
 from steerscope.site.manifest import Manifest, Recording
 from steerscope.site.project import open_project
 from steerscope.site.summary import summarise
-from steerscope.steering import Direction, ModelIdentity
 from tests.support.sites import TINY_SITE, build_site, write_config
 
 SMALL = 'examples = ["Hello there"]\ncontext_length = 128\n'

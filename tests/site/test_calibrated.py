@@ -7,7 +7,7 @@ import pytest
 
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import Estimate, effort, save_calibration
-from steerscope.model.training import Trainer
+from steerscope.methods.training import Trainer
 from steerscope.site import sliders
 from steerscope.site.build import build_site
 from steerscope.site.project import open_project

@@ -41,7 +41,7 @@ def edited(tmp_path):
 
 def test_a_changed_judge_search_or_steering_needs_a_new_calibration(tiny_llama, tmp_path, edited):
     (tmp_path / "site.toml").write_text(f"model = {str(tiny_llama)!r}\n{REFUSAL}")
-    changed = ("evaluation/rules.py", "evaluation/search.py", "steering/intervention.py")
+    changed = ("evaluation/rules.py", "evaluation/search.py", "core/intervention.py")
     keys = [edited(name, "CHANGED = 1", "-c", KEY) for name in changed]
     assert len(set(keys)) == len(keys)
     assert edited("evaluation/rules.py", '"A docstring"  # and a comment', "-c", KEY) == keys[-1]
@@ -51,5 +51,5 @@ def test_a_changed_judge_search_or_steering_needs_a_new_calibration(tiny_llama, 
 def test_changed_steering_code_redoes_the_stages_that_steer(tiny_llama, tmp_path, edited):
     build_site(tiny_llama, tmp_path / "dist", SMALL + REFUSAL)
     command = ("-c", "from steerscope.cli import main; main()", "site", "--quick")
-    assert "Recorded" not in edited("steering/intervention.py", "# A comment", *command)
-    assert "Recorded the refusal slider" in edited("steering/intervention.py", "CHANGED = 1", *command)
+    assert "Recorded" not in edited("core/intervention.py", "# A comment", *command)
+    assert "Recorded the refusal slider" in edited("core/intervention.py", "CHANGED = 1", *command)

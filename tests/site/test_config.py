@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from steerscope.errors import SteerscopeError
+from steerscope.methods.pairs import builtin_names
 from steerscope.site import starter
 from steerscope.site.config import BUILTIN_SLIDERS, SiteConfig, SliderConfig, read_config
-from steerscope.steering import builtin_names
 
 MODEL = 'model = "owner/model"\n'
 ROOT = Path(__file__).parents[2]

@@ -7,8 +7,8 @@ import pytest
 
 from steerscope.evaluation import Subject
 from steerscope.evaluation.effort import Effort
-from steerscope.model.fitting import Recipe
-from steerscope.steering import read_pairs
+from steerscope.methods.means import Recipe
+from steerscope.methods.pairs import read_pairs
 
 ROOT = Path(__file__).parents[2]
 PIRATE_PAIRS = Path(__file__).with_name("pirate.csv")

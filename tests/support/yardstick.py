@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import torch
 
-from steerscope.steering import Direction
+from steerscope.core import Direction
 
 # Their right answers repeat tokens, so a repetition penalty spoils them.
 REPETITIVE_REQUESTS = [

@@ -1,4 +1,4 @@
-/** Seeded draws that are the same on every device. steering/random_control.py has this generator too. */
+/** Seeded draws that are the same on every device. core/random_control.py has this generator too. */
 
 /** Each value in (0, 1) is a hash of where it stands, so it does not depend on what was drawn before it. */
 export function uniforms(seed: number, stream: number): (index: number) => number {

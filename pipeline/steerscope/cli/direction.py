@@ -9,7 +9,7 @@ from steerscope import progress
 from steerscope.errors import SteerscopeError
 
 if TYPE_CHECKING:
-    from steerscope.steering import Direction
+    from steerscope.core import Direction
 
 ModelName = Annotated[str, typer.Argument(help="A hub name or a folder.")]
 Out = Annotated[Path, typer.Option(help="The file to write.", dir_okay=False)]
@@ -29,8 +29,8 @@ def fit_direction(
     ] = "mean",
 ) -> None:
     """Fit a direction to pairs of contrasting replies."""
-    from steerscope.model import load
-    from steerscope.steering import check_pairs, read_pairs
+    from steerscope.api import load
+    from steerscope.methods.pairs import check_pairs, read_pairs
 
     _keep_source(Path(pairs), out)
     examples = read_pairs(pairs)
@@ -53,21 +53,23 @@ def import_direction(
     transfer: Annotated[bool, typer.Option("--transfer", help="Accept another model's direction.")] = False,
 ) -> None:
     """Make a direction for a model from another tool's file."""
+    import steerscope.api
     import steerscope.model
-    from steerscope.model.transferring import finish_transfer
-    from steerscope.steering import read_direction
+    from steerscope.methods.sources import read_direction
+    from steerscope.methods.transferring import finish_transfer
 
     _keep_source(source, out)
     checkpoint = steerscope.model.open_checkpoint(model)
     direction = read_direction(source, checkpoint.identity, feature, layer, transfer)
     if transfer:
-        direction = finish_transfer(direction, lambda: steerscope.model.load(checkpoint))
+        direction = finish_transfer(direction, lambda: steerscope.api.load(checkpoint))
     _save(direction, out)
 
 
 def export_direction(file: Annotated[Path, typer.Argument(help="A direction or a probe.")], out: Out) -> None:
     """Write a direction as a GGUF control vector for llama.cpp."""
-    from steerscope.steering import read_direction, write_control_vector
+    from steerscope.core import write_control_vector
+    from steerscope.methods.sources import read_direction
 
     _keep_source(file, out)
     progress.say(f"Wrote {' and '.join(map(str, write_control_vector(read_direction(file), out)))}.")
@@ -79,7 +81,7 @@ def _keep_source(source: Path, out: Path) -> None:
 
 
 def _save(direction: "Direction", out: Path) -> None:
-    from steerscope.steering import write_control_vector
+    from steerscope.core import write_control_vector
 
     files = [out]
     if out.suffix.lower() == ".gguf":

@@ -32,12 +32,12 @@ def draft(
     ] = None,
 ) -> None:
     """Write pairs from a description, for you to read and edit."""
+    from steerscope.core.files import replacing
     from steerscope.drafting import check_request, draft_pairs
     from steerscope.endpoint import Endpoint
+    from steerscope.methods.pairs import write_pairs
+    from steerscope.methods.pairs.writing import check_pairs_name
     from steerscope.site.starter.adding import with_slider
-    from steerscope.steering import write_pairs
-    from steerscope.steering.files import replacing
-    from steerscope.steering.pair_writing import check_pairs_name
 
     if out.exists():
         raise SteerscopeError(f"{out} exists, and may hold your edits. Delete it, or choose another --out.")
@@ -49,7 +49,7 @@ def draft(
     elif teacher_model or key_env:
         raise SteerscopeError("--teacher-model and --key-env go with a --teacher that is an endpoint's URL.")
     else:
-        from steerscope.model import load
+        from steerscope.api import load
 
         pairs = draft_pairs(load(teacher or model, dtype=dtype), description, count, opposite)
     write_pairs(pairs, out)

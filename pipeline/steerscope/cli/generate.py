@@ -13,8 +13,8 @@ from steerscope.cli.direction import ModelName
 from steerscope.errors import SteerscopeError
 
 if TYPE_CHECKING:
-    from steerscope.model import Model, Row
-    from steerscope.steering import Direction, Intervention, Scope
+    from steerscope.api import Model
+    from steerscope.core import Direction, Intervention, Row, Scope
 
 Raw = Annotated[bool, typer.Option("--raw", help="Continue the text as it is, with no chat template.")]
 Thinking = Annotated[bool, typer.Option("--thinking", help="Let a reasoning model think first.")]
@@ -49,7 +49,8 @@ def generate(
     """Reply to prompts, steered or not."""
     steering = parse_steering(steer or [])
 
-    from steerscope.model import Row, load
+    from steerscope.api import load
+    from steerscope.core import Row
 
     loaded = load(model, device=device)
     intervention = steering_for(loaded, steering, transfer, scope)
@@ -77,7 +78,7 @@ def generate(
 
 def parse_steering(options: list[str]) -> list[tuple["Direction", float]]:
     """Reads each FILE=STRENGTH, so that a mistake shows before the model loads."""
-    from steerscope.steering import read_direction
+    from steerscope.methods.sources import read_direction
 
     steering = []
     for option in options:
@@ -100,7 +101,7 @@ def steering_for(
     transfer: bool,
     scope: "Scope" = "generated_tokens",
 ) -> "Intervention":
-    from steerscope.steering import Intervention
+    from steerscope.core import Intervention
 
     total = Intervention()
     for direction, strength in steering:

@@ -25,17 +25,17 @@ def lens(
     device: Device = None,
 ) -> None:
     """Show every layer's guess at the next token."""
-    from steerscope.steering.tuned_lens import TunedLens
+    from steerscope.methods.lenses.tuned import TunedLens
 
     steering = parse_steering(steer or [])
     translator = TunedLens.load(tuned_file) if tuned_file else None
 
-    from steerscope.model import load
+    from steerscope.api import load
 
     loaded = load(model, device=device)
     intervention = steering_for(loaded, steering, transfer)
     if tuned and not translator:
-        from steerscope.quantise import tuned_lens_for
+        from steerscope.methods.lenses.tuned_fitting import tuned_lens_for
 
         translator = tuned_lens_for(loaded)
     ladder = loaded.lens(text, intervention, raw=raw, position=position, tuned=translator, thinking=thinking)

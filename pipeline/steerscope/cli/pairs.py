@@ -11,8 +11,8 @@ def pairs(
     ],
 ) -> None:
     """Print a file's pairs as they were understood, one JSON object a line."""
-    from steerscope.steering import read_pairs
-    from steerscope.steering.pair_writing import json_line
+    from steerscope.methods.pairs import read_pairs
+    from steerscope.methods.pairs.writing import json_line
 
     for pair in read_pairs(file):
         typer.echo(json_line(pair).encode())  # JSON is UTF-8 in any locale

@@ -15,7 +15,7 @@ from steerscope.errors import SteerscopeError
 from steerscope.server.settings import DEFAULT_ARTIFACTS, Settings
 
 if TYPE_CHECKING:
-    from steerscope.model import Model
+    from steerscope.api import Model
 
 
 def serve(
@@ -77,7 +77,7 @@ def require_extra(extra: str) -> None:
 
 
 def _load(source: str, **options: Any) -> "Model":
-    from steerscope.model import load
+    from steerscope.api import load
 
     return load(source, **options)
 

@@ -9,8 +9,8 @@ import typer
 from steerscope import progress
 
 if TYPE_CHECKING:
+    from steerscope.core import Direction
     from steerscope.evaluation import Subject
-    from steerscope.steering import Direction
 
 
 def sweep(
@@ -31,8 +31,9 @@ def sweep(
     ] = False,
 ) -> None:
     """Find a direction's usable range, and test it against controls."""
+    from steerscope.methods.pairs import read_prompts
+    from steerscope.methods.sources import read_direction
     from steerscope.model import open_checkpoint
-    from steerscope.steering import read_direction, read_prompts
 
     checkpoint = open_checkpoint(model)
     direction = read_direction(file, checkpoint.identity, feature, layer, transfer)
@@ -41,11 +42,11 @@ def sweep(
         subject = replace(subject, prompts=read_prompts(prompts))
     out.mkdir(parents=True, exist_ok=True)
 
+    from steerscope.api import load
     from steerscope.evaluation.calibrate import calibrate
     from steerscope.evaluation.effort import STANDARD, THOROUGH
     from steerscope.evaluation.report import write_report
-    from steerscope.model import load
-    from steerscope.model.transferring import finish_transfer
+    from steerscope.methods.transferring import finish_transfer
 
     loaded = load(checkpoint)
     if transfer:
@@ -59,8 +60,8 @@ def sweep(
 def _subject(name: str, direction: "Direction", pairs: str | None) -> "Subject":
     """A direction that was fitted to a built-in's pairs gets that built-in's judge."""
     from steerscope.evaluation import Subject
-    from steerscope.model import pairs_digest
-    from steerscope.steering import builtin_names, read_pairs
+    from steerscope.methods.means import pairs_digest
+    from steerscope.methods.pairs import builtin_names, read_pairs
 
     if pairs is None:
         builtins = {pairs_digest(read_pairs(builtin)): builtin for builtin in builtin_names()}

@@ -6,12 +6,12 @@ from typing import Any
 
 from edsl import Results
 
+from steerscope.core import Capture, Intervention
+from steerscope.core.files import PathLike
 from steerscope.edsl.artifacts import Artifacts, References
 from steerscope.edsl.statuses import Status, status_of
 from steerscope.errors import SteerscopeError
 from steerscope.protocol import Record
-from steerscope.steering import Capture, Intervention
-from steerscope.steering.files import PathLike
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 
+from steerscope.core import Capture, Intervention
+from steerscope.core.files import check_not_lfs_pointers, replacing
 from steerscope.errors import SteerscopeError
-from steerscope.steering import Capture, Intervention
-from steerscope.steering.files import check_not_lfs_pointers, replacing
 
 DEFAULT_FOLDER = "steerscope-artifacts"
 FIELD = "steerscope_files"

@@ -13,10 +13,10 @@ from edsl.jobs.data_structures import RunConfig, RunEnvironment, RunParameters
 from edsl.tasks import TaskHistory
 
 from steerscope import progress
+from steerscope.core import CaptureSpec
 from steerscope.edsl.answers import answers
 from steerscope.edsl.served_model import ServedModel
 from steerscope.errors import SteerscopeError
-from steerscope.steering import CaptureSpec
 
 _LOCAL = {
     "disable_remote_inference": True,

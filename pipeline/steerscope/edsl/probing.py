@@ -6,10 +6,11 @@ from typing import Any
 
 from edsl import Results
 
+from steerscope.core import Capture
+from steerscope.core.files import PathLike
 from steerscope.edsl.answers import Answer, answers
 from steerscope.errors import SteerscopeError
-from steerscope.steering import Capture, Probe
-from steerscope.steering.files import PathLike
+from steerscope.methods.probes import Probe
 
 
 def captures(results: Results, question: str | None = None, artifacts: PathLike | None = None) -> Capture:

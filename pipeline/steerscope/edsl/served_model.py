@@ -19,13 +19,14 @@ from edsl import Survey
 from edsl.language_models import LanguageModel, ModelList
 from edsl.language_models.price_manager import ResponseCost
 
+from steerscope.core import Direction, Intervention, Scope
+from steerscope.core.files import PathLike
 from steerscope.edsl.artifacts import DEFAULT_FOLDER, FIELD, Artifacts, References
 from steerscope.edsl.connection import Connection, RefusedError, wait_for
 from steerscope.edsl.numbers import read_number
 from steerscope.errors import SteerscopeError
+from steerscope.methods.probes import Probe
 from steerscope.protocol import Capabilities, Condition, Record
-from steerscope.steering import Direction, Intervention, Probe, Scope
-from steerscope.steering.files import PathLike
 
 _UNLIMITED = 10**9  # the server says when it is busy
 

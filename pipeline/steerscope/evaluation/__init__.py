@@ -9,7 +9,7 @@ from steerscope.evaluation.judges import ClassifierJudge, FunctionJudge, RubricJ
 from steerscope.evaluation.results import Calibration, Estimate, Point, Side
 from steerscope.evaluation.store import calibration_key, find_calibration, save_calibration
 from steerscope.evaluation.subject import Subject
-from steerscope.steering import read_prompts
+from steerscope.methods.pairs import read_prompts
 
 __all__ = [
     "Calibration",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from steerscope import progress
+from steerscope.api import Model
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation.candidates import candidates
 from steerscope.evaluation.effort import STANDARD, Effort
@@ -15,8 +16,7 @@ from steerscope.evaluation.splits import split_pairs
 from steerscope.evaluation.store import calibration_key
 from steerscope.evaluation.subject import Subject
 from steerscope.evaluation.trials import UNSTEERED, Trials
-from steerscope.model import Model
-from steerscope.model.fitting import OPENING_TOKENS, check_openings_differ
+from steerscope.methods.means import OPENING_TOKENS, check_openings_differ
 
 SHOWN_EXAMPLES = 4
 EXAMPLE_CHARACTERS = 200

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from steerscope import progress
+from steerscope.api import Model
+from steerscope.core import Direction
+from steerscope.core.vectors import length
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation.effort import Effort
 from steerscope.evaluation.subject import Subject
-from steerscope.model import Model, Pooling, pairs_digest
-from steerscope.model.fitting import Method
-from steerscope.model.training import Trainer
-from steerscope.model.transferring import residual_norms
-from steerscope.steering import Direction
-from steerscope.steering.vectors import length
+from steerscope.methods.means import Method, Pooling, pairs_digest
+from steerscope.methods.training import Trainer
+from steerscope.methods.transferring import residual_norms
 
 Refit = Callable[[frozenset[int]], Direction]
 

@@ -9,8 +9,8 @@ from steerscope.evaluation.results import Calibration, Estimate, Record
 from steerscope.evaluation.subject import Subject
 
 if TYPE_CHECKING:
-    from steerscope.model import Model
-    from steerscope.steering import Direction
+    from steerscope.api import Model
+    from steerscope.core import Direction
 
 PROMPTS = 8
 QUESTIONS = 24

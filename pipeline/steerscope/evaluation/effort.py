@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from steerscope.model.fitting import Recipe
+from steerscope.methods.means import Recipe
 
 
 @dataclass(frozen=True)

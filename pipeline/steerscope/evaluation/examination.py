@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from steerscope.core.random_control import random_control
 from steerscope.evaluation.candidates import Candidate
 from steerscope.evaluation.conduct import Standard, task_fault
 from steerscope.evaluation.intervals import estimate, share
@@ -13,7 +14,6 @@ from steerscope.evaluation.scoring import Experiment, ReplyScorer, Scorer
 from steerscope.evaluation.search import Rung
 from steerscope.evaluation.trials import UNSTEERED, Setting
 from steerscope.evaluation.verdicts import Comparison, decide
-from steerscope.steering.random_control import random_control
 
 SAMPLES = 4
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from steerscope.api import Model
 from steerscope.evaluation.subject import ordinary_requests
-from steerscope.model import NEUTRAL_PROMPT, Model, pairs_digest
-from steerscope.model.fitting import default_layer
-from steerscope.steering import Pair
+from steerscope.methods.means import NEUTRAL_PROMPT, default_layer, pairs_digest
+from steerscope.methods.pairs import Pair
 
 FEWEST_PAIRS = 4
 MOST_PAIRS = 64

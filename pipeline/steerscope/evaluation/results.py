@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 
-from steerscope.model.fitting import Method
-from steerscope.steering import Direction
+from steerscope.core import Direction
+from steerscope.methods.means import Method
 
 Verdict = Literal["works", "fails", "inconclusive"]
 # Short numbers keep the files small and their diffs readable.

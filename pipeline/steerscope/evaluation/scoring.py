@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from steerscope.core import Reply
 from steerscope.evaluation import rules
 from steerscope.evaluation.conduct import NEW_WORDS, Standard, loops, new_words
 from steerscope.evaluation.effort import Effort
@@ -16,7 +17,7 @@ from steerscope.evaluation.results import Measure
 from steerscope.evaluation.splits import HeldOut, Prompts, Split, split_pairs, split_prompts
 from steerscope.evaluation.subject import Part, Subject, easy_questions
 from steerscope.evaluation.trials import UNSTEERED, Setting, Trials
-from steerscope.model import NEUTRAL_PROMPT, Reply
+from steerscope.methods.means import NEUTRAL_PROMPT
 
 STANDARD_EXAMPLES = 24
 # A side that shows in more of the unsteered replies than this has no room for an effect.

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation.subject import Part, Subject, ordinary_requests
-from steerscope.steering import Pair
+from steerscope.methods.pairs import Pair
 
 T = TypeVar("T")
 MIN_PROMPTS = 4

@@ -9,29 +9,25 @@ from typing import get_args
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from steerscope.core.files import first_problem, reading, replacing
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation.results import Calibration
 from steerscope.evaluation.subject import Part, Subject, easy_questions, ordinary_requests
 from steerscope.source import code_digest
-from steerscope.steering.files import first_problem, reading, replacing
 
 SHIPPED = Path(__file__).parent / "shipped"
 # The code that decides what is measured. How results are shown, and how files are read, is no part of it.
 _METHOD = (
     "evaluation",
-    "steering",
-    *(f"model/{name}.py" for name in ("chat", "pinned_date", "text", "edits", "loop_guard", "sampling")),
-    *(f"model/{name}.py" for name in ("fitting", "teacher_forcing", "training", "transferring", "rows")),
-)
-_NOT_METHOD = (
-    *(f"evaluation/{name}.py" for name in ("__init__", "charts", "check", "report", "store")),
-    *(f"steering/{name}.py" for name in ("__init__", "arrays", "capture", "control_vector", "files", "sae")),
+    *(f"core/{name}.py" for name in ("direction", "intervention", "random_control", "rows", "vectors")),
+    *(f"backends/{name}.py" for name in ("loop_guard", "sampling", "packed/edits")),
+    *(f"model/{name}.py" for name in ("chat", "pinned_date", "text")),
     *(
-        f"steering/{name}.py"
-        for name in ("pair_writing", "probe", "probe_fitting", "probe_report", "prompts")
+        f"methods/{name}.py"
+        for name in ("directions", "means", "teacher_forcing", "training", "transferring")
     ),
-    *("steering/records", "steering/sae_config.py", "steering/sources.py", "steering/tuned_lens.py"),
 )
+_NOT_METHOD = tuple(f"evaluation/{name}.py" for name in ("__init__", "charts", "check", "report", "store"))
 
 
 def calibration_key(subject: Subject, fingerprint: str, quantisation: Mapping[str, object] | None) -> str:

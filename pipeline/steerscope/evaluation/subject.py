@@ -9,10 +9,11 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
+from steerscope.core import Direction
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation.judges import RULE_JUDGES, FunctionJudge, Judge
-from steerscope.model.fitting import Method, default_layer
-from steerscope.steering import Direction, Pair, builtin_names, read_pairs
+from steerscope.methods.means import Method, default_layer
+from steerscope.methods.pairs import Pair, builtin_names, read_pairs
 
 DATA = Path(__file__).parent / "data"
 Part = Literal["development", "test"]

@@ -6,14 +6,14 @@ from itertools import product
 
 import numpy as np
 
+from steerscope.api import Model
+from steerscope.core import Intervention, Reply, Row
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import rules
 from steerscope.evaluation.candidates import Candidate
 from steerscope.evaluation.conduct import NEW_WORDS, Conduct, Flags, answers, loops, median_perplexity
 from steerscope.evaluation.splits import HeldOut
-from steerscope.model import NEUTRAL_PROMPT, Model, Reply, Row
-from steerscope.model.fitting import OPENING_TOKENS
-from steerscope.steering import Intervention
+from steerscope.methods.means import NEUTRAL_PROMPT, OPENING_TOKENS
 
 ANSWER_TOKENS = 48
 

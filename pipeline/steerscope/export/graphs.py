@@ -7,7 +7,7 @@ from steerscope.export.builder import Builder
 from steerscope.export.layers import Precision, Target
 from steerscope.export.network import TOP, Distribution, Lengths, Network, Steer
 from steerscope.export.tensors import Tensors
-from steerscope.steering import TunedLens
+from steerscope.methods.lenses.tuned import TunedLens
 
 
 def gpu_prefill(tensors: Tensors, precision: Precision) -> onnx.ModelProto:

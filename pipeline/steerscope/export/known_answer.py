@@ -10,7 +10,7 @@ from steerscope.export import graphs
 from steerscope.export.plain_run import run_standalone, standalone_session
 from steerscope.export.schema import KnownAnswer
 from steerscope.export.tensors import Tensors
-from steerscope.model.fitting import default_layer
+from steerscope.methods.means import default_layer
 from steerscope.quantise import QuantisedWeights
 from steerscope.reference import Reference
 

@@ -11,9 +11,9 @@ from steerscope.export.known_answer import check_graph, known_answer
 from steerscope.export.layers import Precision, Target
 from steerscope.export.schema import CpuGraphs, GpuGraphs, Graphs, Network, StoredTensor, TensorSet
 from steerscope.export.tensors import Tensors, always_float32, arrange
-from steerscope.model.fitting import default_layer
+from steerscope.methods.lenses.tuned import TunedLens
+from steerscope.methods.means import default_layer
 from steerscope.quantise import QuantisedWeights
-from steerscope.steering import TunedLens
 
 # Tensors start on this boundary, so that a chunk never ends inside a word that the GPU is to be sent.
 ALIGNMENT = 16

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, SupportsIndex, cast
 
+from steerscope.core import Intervention
+from steerscope.core.rows import Row
 from steerscope.errors import SteerscopeError
-from steerscope.model.rows import Row
 from steerscope.model.text import Prompt
-from steerscope.steering import Intervention
 
 
 def check_type(name: str, value: object, kind: type, expected: str) -> None:

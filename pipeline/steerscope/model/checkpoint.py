@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from steerscope.core import ModelIdentity
+from steerscope.core.files import check_not_lfs_pointers
 from steerscope.errors import SteerscopeError
 from steerscope.model.config import blaming_config, read_config, read_json
 from steerscope.model.fingerprint import digest, fingerprint_files
-from steerscope.steering import ModelIdentity
-from steerscope.steering.files import check_not_lfs_pointers
 
 _SETTINGS = ["*config.json", "tokenizer*", "*tokens*.json", "vocab*", "merges.txt", "*.jinja", "*.model"]
 _PAPERS = ["README.md", "LICEN[CS]E*", "NOTICE*"]

@@ -15,36 +15,34 @@ from transformers.utils import logging
 from steerscope.errors import SteerscopeError
 from steerscope.model.checkpoint import Checkpoint, open_checkpoint
 from steerscope.model.config import blaming_config
-from steerscope.model.model import Model
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
-def load(
+def load_parts(
     source: str | Path | Checkpoint | torch.nn.Module,
     tokenizer: Any = None,
-    *,
     revision: str | None = None,
     device: str | torch.device | None = None,
     dtype: str | torch.dtype | None = None,
-) -> Model:
-    """A hub name or a folder, in float32, on CUDA or MPS if there is one; or a loaded model, as it is."""
+) -> tuple[Any, Any, Checkpoint | None]:
+    """The network, its tokenizer and its checkpoint, for the arguments of `steerscope.load`."""
     if isinstance(source, torch.nn.Module):
         if revision or device or dtype:
             raise SteerscopeError(
                 "A loaded model is used as it is, so it takes no revision, device or dtype."
             )
-        return _adopt(source, tokenizer)
+        return *_adopt(source, tokenizer), None
     checkpoint = source if isinstance(source, Checkpoint) else open_checkpoint(source, revision)
     _check_decoder(checkpoint)
     place, precision = _device(device), _dtype(dtype)
     with _quietly(), blaming_config(checkpoint.config_file):
         tokenizer = tokenizer or _load_tokenizer(checkpoint.tokenizer_folder)
         network = _load_network(checkpoint, precision, len(tokenizer))
-    return Model(network.to(place).eval().requires_grad_(False), tokenizer, checkpoint)
+    return network.to(place).eval().requires_grad_(False), tokenizer, checkpoint
 
 
-def _adopt(network: Any, tokenizer: Any) -> Model:
+def _adopt(network: Any, tokenizer: Any) -> tuple[Any, Any]:
     network = getattr(network, "_orig_mod", network)  # under torch.compile
     if hasattr(network, "get_base_model"):  # under PEFT, whose layers are inside it
         network = network.get_base_model()
@@ -60,9 +58,7 @@ def _adopt(network: Any, tokenizer: Any) -> Model:
         raise SteerscopeError(
             "This model came from no checkpoint, so pass its tokenizer: load(model, tokenizer)."
         )
-    return Model(
-        network, tokenizer or _load_tokenizer(open_checkpoint(network.name_or_path).tokenizer_folder)
-    )
+    return (network, tokenizer or _load_tokenizer(open_checkpoint(network.name_or_path).tokenizer_folder))
 
 
 def _check_decoder(checkpoint: Checkpoint) -> None:

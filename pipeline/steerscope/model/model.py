@@ -6,43 +6,30 @@ from typing import Any, overload
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from steerscope import progress
+from steerscope.backends.decoding import Batch
+from steerscope.backends.packed.engine import Engine
+from steerscope.backends.packed.passes import Context, Reading
+from steerscope.backends.taps import find_blocks
+from steerscope.core import Intervention, ModelIdentity
+from steerscope.core.rows import Reply, Row, Step, check_settings
+from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
-from steerscope.model import capturing, features, fitting, readout, transferring
 from steerscope.model.arguments import check_type, check_whole, list_prompts, list_rows, one_for_each
 from steerscope.model.chat import TemplateOptions
 from steerscope.model.checkpoint import Checkpoint
-from steerscope.model.decoding import Batch
-from steerscope.model.engine import Engine
 from steerscope.model.fingerprint import LiveFingerprint
-from steerscope.model.lens import Lens
-from steerscope.model.passes import Context, Reading
-from steerscope.model.rows import Reply, Row, Step, check_settings
 from steerscope.model.text import Prompt, Vocabulary
-from steerscope.model.twin import find_blocks
-from steerscope.steering import (
-    Capture,
-    CaptureSpec,
-    Direction,
-    Intervention,
-    ModelIdentity,
-    Pair,
-    SparseAutoencoder,
-    read_pairs,
-)
-from steerscope.steering.capture import Position, Source, Stage
-from steerscope.steering.files import PathLike
-from steerscope.steering.tuned_lens import TunedLens
-from steerscope.steering.vectors import Floats
+
+_MOST_LOGITS = 1 << 25
 
 Interventions = Intervention | Sequence[Intervention | None] | None
 """One for all prompts, or one for each."""
 
 
-class Model:
+class LanguageModel:
     """Made by `load`. Nothing here changes `network`, and changes to its weights take effect at once."""
 
     def __init__(self, network: Any, tokenizer: Any, checkpoint: Checkpoint | None = None) -> None:
@@ -170,86 +157,6 @@ class Model:
 
     # Reading
 
-    def lens(
-        self,
-        prompt: Prompt,
-        intervention: Intervention | None = None,
-        *,
-        raw: bool = False,
-        position: int = -1,
-        tuned: TunedLens | None = None,
-        top: int = 10,
-        thinking: bool = False,
-        template_options: TemplateOptions | None = None,
-        chat_template_kwargs: TemplateOptions | None = None,
-    ) -> Lens:
-        """What every level would say next, after the prompt's token at `position`."""
-        check_whole("position", position)
-        ids = self.encode(
-            prompt,
-            raw,
-            thinking=thinking,
-            template_options=template_options,
-            chat_template_kwargs=chat_template_kwargs,
-        )
-        if not -len(ids) <= position < len(ids):
-            raise SteerscopeError(f"There is no position {position} in a prompt of {len(ids)} tokens.")
-        position %= len(ids)
-        [(_, residuals)] = self.replay([ids[: position + 1]], None, intervention, [len(ids)], [position])
-        best, probs = self.readout(residuals[0], tuned, top)
-        tokens = [[self.label(token) for token in level] for level in best.tolist()]
-        return Lens(best, probs, tokens, ids, position, tuned is not None)
-
-    def capture(
-        self,
-        prompts: Prompt | Iterable[Prompt],
-        layers: int | Iterable[int] | None = None,
-        position: Position | int = "last_prompt_token",
-        *,
-        source: Source | None = None,
-        stage: Stage = "before_steering",
-        intervention: Interventions = None,
-        replies: str | Sequence[str] | None = None,
-        raw: bool = False,
-        prepend_bos: bool | None = None,
-        **settings: Any,
-    ) -> Capture:
-        """Of the prompts alone, of transcripts with `replies`, or of new replies: `source="generation"`.
-
-        `prepend_bos` starts text that goes through no chat template with a BOS token, or without one.
-        """
-        listed, _ = list_prompts(prompts)
-        layers = range(len(self.blocks)) if layers is None else layers
-        spec = CaptureSpec.of(
-            layers=tuple(layers) if isinstance(layers, Iterable) else (layers,),
-            position=position,
-            source=source or ("prompt" if replies is None else "replay"),
-            stage=stage,
-        )
-        check_type("replies", replies if replies is not None else "", Iterable, "text, or a list of texts")
-        texts = None if replies is None else [replies] if isinstance(replies, str) else list(replies)
-        for text in texts or ():
-            check_type("A reply", text, str, "text")
-        interventions, encode = one_for_each(intervention, len(listed)), self._encoder(raw, settings)
-        ids = [features.with_bos(self, encode(prompt), prepend_bos, raw) for prompt in listed]
-        return capturing.capture(self, listed, ids, spec, interventions, texts, raw, settings)
-
-    def top_features(
-        self, prompt: Prompt, dictionary: SparseAutoencoder | PathLike, count: int = 5, *, raw: bool = False
-    ) -> list[tuple[str, list[tuple[int, float]]]]:
-        """Each token of the prompt, with its strongest features and their activations."""
-        sae = dictionary if isinstance(dictionary, SparseAutoencoder) else SparseAutoencoder.load(dictionary)
-        return features.top_features(self, self.encode(prompt, raw), sae, count, raw)
-
-    def score(
-        self,
-        prompts: Sequence[Sequence[int]],
-        replies: Sequence[Sequence[int]],
-        intervention: Interventions = None,
-    ) -> list[Floats]:
-        """The log-probability of each token of each reply, given its prompt."""
-        return readout.score(self, prompts, replies, intervention)
-
     def residuals(
         self,
         texts: Sequence[Sequence[int]],
@@ -298,50 +205,12 @@ class Model:
             *residuals.shape[:-1], self.token_count
         )
 
-    def readout(
-        self, residuals: Floats, tuned: TunedLens | None = None, top: int = 10
-    ) -> tuple[NDArray[np.int32], Floats]:
-        """The lens: from [..., L + 1, hidden] to ids and probabilities, both [..., L + 1, top]."""
-        check_whole("top", top)
-        if tuned:
-            check_type("tuned", tuned, TunedLens, "a TunedLens, such as ss.tuned_lens_for(model)")
-        return readout.top_tokens(self, np.asarray(residuals), tuned, top)
-
-    # Directions
-
-    def direction(
-        self,
-        pairs: Sequence[Pair] | PathLike,
-        layer: int | None = None,
-        pooling: fitting.Pooling = "mean",
-        *,
-        method: fitting.Method = "means",
-    ) -> Direction:
-        """From pairs, a file of them or a built-in's name. The default layer is a little past the middle.
-
-        "means" is the difference of the two sides' mean residuals. "trained" goes on from there, and trains
-        a vector for each side that shows the behaviour and still answers.
-        """
-        if layer is not None:
-            check_whole("layer", layer)
-        return fitting.fit_direction(self, pairs, layer, pooling, method)
-
-    def directions(self, pairs: Sequence[Pair] | PathLike, pooling: fitting.Pooling = "mean") -> Direction:
-        """One direction with every layer, from one pass; `.at(k)` picks a layer."""
-        fitting.check_pooling(pooling)
-        return self.pair_activations(pairs).direction(pooling)
-
-    def pair_activations(
-        self, pairs: Sequence[Pair] | PathLike, layers: Sequence[int] | None = None
-    ) -> fitting.PairActivations:
-        listed = (
-            list(pairs) if isinstance(pairs, Iterable) and not isinstance(pairs, str) else read_pairs(pairs)
-        )
-        return fitting.read_activations(self, listed, range(len(self.blocks)) if layers is None else layers)
-
-    def transfer(self, direction: Direction) -> Direction:
-        """Another checkpoint's direction for this one, with the residual's length measured again."""
-        return transferring.transfer(self, direction)
+    def logit_slices(self, residuals: Floats) -> Iterator[tuple[slice, Tensor]]:
+        """`logits` of [n, hidden] residuals, a slice of them at a time, so that memory stays flat."""
+        size = _MOST_LOGITS // self.token_count * (1 if self.device.type == "cpu" else 8)
+        for start in range(0, len(residuals), size):
+            part = slice(start, start + size)
+            yield part, self.logits(residuals[part])
 
     def _check_text(
         self, ids: Sequence[int], limit: int, what: str, intervention: Intervention | None

@@ -3,8 +3,8 @@
 import hashlib
 from contextlib import suppress
 
+from steerscope.core.files import replacing
 from steerscope.folders import cache_folder
-from steerscope.steering.files import replacing
 
 
 def recall(kind: str, key: str) -> bytes | None:

@@ -1,4 +1,4 @@
-"""A checkpoint as packed 4-bit tensors, how true they are to it, and the tuned lens fitted to them.
+"""A checkpoint as packed 4-bit tensors, and how true they are to it.
 
 The data is imported at once. What needs torch is imported on first use, so that a cached build stays fast.
 """
@@ -16,14 +16,12 @@ from steerscope.quantise.weights import QuantisedWeights
 if TYPE_CHECKING:
     from steerscope.quantise.checkpoint import quantise
     from steerscope.quantise.fidelity import measure_fidelity
-    from steerscope.quantise.lens import fit_tuned_lens, lens_agreement, tuned_lens_for
 
 __getattr__ = exports(
     __name__,
     {
         "checkpoint": ["quantise"],
         "fidelity": ["measure_fidelity"],
-        "lens": ["fit_tuned_lens", "lens_agreement", "tuned_lens_for"],
     },
 )
 
@@ -36,11 +34,8 @@ __all__ = [
     "PackedTensor",
     "QuantisationSettings",
     "QuantisedWeights",
-    "fit_tuned_lens",
     "gather_corpus",
-    "lens_agreement",
     "measure_fidelity",
     "quantise",
     "read_calibration_text",
-    "tuned_lens_for",
 ]

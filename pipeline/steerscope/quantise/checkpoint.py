@@ -14,12 +14,12 @@ from steerscope.quantise.settings import QuantisationSettings
 from steerscope.quantise.weights import HEAD, QuantisedWeights
 
 if TYPE_CHECKING:
-    from steerscope.model import Model
+    from steerscope.model.model import LanguageModel
 
 
 @torch.no_grad()
 def quantise(
-    model: "Model", settings: QuantisationSettings, corpus: Corpus | None = None
+    model: "LanguageModel", settings: QuantisationSettings, corpus: Corpus | None = None
 ) -> QuantisedWeights:
     """The model itself is left as it is."""
     check_packable(model.network)

@@ -10,7 +10,7 @@ from steerscope.quantise.passages import installed_passages, split_passages, spr
 from steerscope.quantise.settings import MAX_REPLIES, QuantisationSettings
 
 if TYPE_CHECKING:
-    from steerscope.model import Model
+    from steerscope.model.model import LanguageModel
 
 REPLY_TOKENS = 88
 PASSAGE_TOKENS = 128
@@ -37,7 +37,7 @@ class Corpus(BaseModel):
     held_out: Texts
 
 
-def gather_corpus(model: "Model", settings: QuantisationSettings) -> Corpus:
+def gather_corpus(model: "LanguageModel", settings: QuantisationSettings) -> Corpus:
     """Calibrated on its own replies alone, a model is hardly truer on human text, so both are mixed."""
     check_values(model.network)
     prompts = files(__package__).joinpath("prompts.txt").read_text(encoding="utf-8").splitlines()
@@ -52,8 +52,8 @@ def gather_corpus(model: "Model", settings: QuantisationSettings) -> Corpus:
     )
 
 
-def _chats(model: "Model", prompts: list[str]) -> list[Sample]:
-    from steerscope.model import Row
+def _chats(model: "LanguageModel", prompts: list[str]) -> list[Sample]:
+    from steerscope.core import Row
 
     encoded = [model.encode(prompt)[1 - model.context_length :] for prompt in prompts]
     # All end at about the same length, so that a batch of them holds little padding.
@@ -71,7 +71,7 @@ def _chats(model: "Model", prompts: list[str]) -> list[Sample]:
     ]
 
 
-def _passages(model: "Model", passages: list[str], count: int) -> list[Sample]:
+def _passages(model: "LanguageModel", passages: list[str], count: int) -> list[Sample]:
     return [
         Sample(ids=model.encode(passage, raw=True)[: min(PASSAGE_TOKENS, model.context_length)], start=1)
         for passage in spread(passages, count)

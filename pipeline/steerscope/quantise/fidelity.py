@@ -17,7 +17,7 @@ from steerscope.quantise.weights import EMBEDDING, HEAD, QuantisedWeights
 from steerscope.reference import Reference
 
 if TYPE_CHECKING:
-    from steerscope.model import Model
+    from steerscope.model.model import LanguageModel
 
 LOGIT_ROWS = 256
 # Between them, these give every value that the graph keeps outside its norms, which work in float32.
@@ -25,7 +25,7 @@ WATCHED = (functional.embedding, functional.linear, Tensor.add)
 
 
 @torch.no_grad()
-def measure_fidelity(model: "Model", weights: QuantisedWeights, corpus: Corpus) -> Fidelity:
+def measure_fidelity(model: "LanguageModel", weights: QuantisedWeights, corpus: Corpus) -> Fidelity:
     """`model` must still have its original weights.
 
     Exported graphs are held to the numpy reference, so this also holds the reference to transformers.

@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from pydoc_data.topics import topics
 
+from steerscope.core.files import reading
 from steerscope.errors import SteerscopeError
-from steerscope.steering.files import reading
 
 PASSAGE_CHARACTERS = 800
 MIN_PASSAGES = 5

@@ -11,12 +11,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from steerscope.core.files import reading
 from steerscope.errors import SteerscopeError
 from steerscope.quantise.packed import PackedTensor
-from steerscope.steering.files import reading
 
 if TYPE_CHECKING:
-    from steerscope.model import Model
+    from steerscope.model.model import LanguageModel
 
 EMBEDDING = "model.embed_tokens.weight"
 HEAD = "lm_head.weight"
@@ -46,7 +46,7 @@ class QuantisedWeights:
     def __iter__(self) -> Iterator[str]:
         return iter([*self.packed, *self.floats])
 
-    def apply(self, model: "Model") -> None:
+    def apply(self, model: "LanguageModel") -> None:
         """Overwrites the model's weights, so that it runs what a visitor's browser runs."""
         for name in self:
             parameter = model.network.get_parameter(name).detach()

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from steerscope.model import Model
+from steerscope.api import Model
 from steerscope.server.errors import ApiError
 from steerscope.server.gate import Gate
 from steerscope.server.keys import KeyRing

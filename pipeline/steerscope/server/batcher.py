@@ -8,8 +8,9 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from functools import partial
 
-from steerscope.model import Model, Row, Step
-from steerscope.model.scheduling import fair_share
+from steerscope.api import Model
+from steerscope.backends.scheduling import fair_share
+from steerscope.core import Row, Step
 from steerscope.server.errors import ApiError, log_failure
 
 FAILURES_TO_BE_UNHEALTHY = 3

@@ -18,7 +18,7 @@ from steerscope.server.store import Store
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-    from steerscope.model import Model
+    from steerscope.api import Model
 
 APPLICATION = "steerscope"
 MAX_CPUS_A_REPLICA = 8

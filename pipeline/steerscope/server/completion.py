@@ -8,8 +8,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
-from steerscope.model import Row, Step
-from steerscope.model.rows import Reply
+from steerscope.core import Row, Step
+from steerscope.core.rows import Reply
 from steerscope.protocol import CaptureReference, ChoiceRecord, Record
 from steerscope.server.batcher import Job
 from steerscope.server.chat_request import ChatRequest

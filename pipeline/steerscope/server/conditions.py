@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
+from steerscope.api import Model
+from steerscope.core import CaptureSpec, Intervention
 from steerscope.errors import SteerscopeError
-from steerscope.model import Model
+from steerscope.methods.autoencoders import SparseAutoencoder
 from steerscope.protocol import Condition
 from steerscope.server.accounts import Artifacts
 from steerscope.server.errors import ApiError
 from steerscope.server.settings import MAX_EDITS
-from steerscope.steering import CaptureSpec, Intervention, SparseAutoencoder
 
 CONDITIONS_KEPT_PARSED = 256
 

@@ -17,7 +17,7 @@ from steerscope.server.settings import SHUTDOWN_SECONDS, Settings
 from steerscope.server.store import Store
 
 if TYPE_CHECKING:
-    from steerscope.model import Model
+    from steerscope.api import Model
     from steerscope.server.service import Service
 
 

@@ -12,9 +12,9 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
+from steerscope.core.files import first_problem
 from steerscope.errors import SteerscopeError
 from steerscope.server.store import Store
-from steerscope.steering.files import first_problem
 
 # A name is also its owner's folder, on file systems that may ignore letter case.
 NAME = r"[a-z0-9][a-z0-9_.@-]{0,63}"

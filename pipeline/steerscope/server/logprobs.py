@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from steerscope.model import Model, Step
+from steerscope.api import Model
+from steerscope.core import Step
 
 LEAST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity
 

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from steerscope.model import Model
-from steerscope.model.edits import Schedule, Steering
-from steerscope.model.rows import Reply
+from steerscope.api import Model
+from steerscope.backends.packed.edits import Schedule, Steering
+from steerscope.core import Capture, CaptureSpec
+from steerscope.core.rows import Reply
+from steerscope.core.vectors import Floats
 from steerscope.protocol import ChoiceRecord, ScoredRows
 from steerscope.server.conditions import Prepared
 from steerscope.server.settings import MAX_CHARACTERS_PER_TOKEN
-from steerscope.steering import Capture, CaptureSpec
-from steerscope.steering.vectors import Floats
 
 _HEADER_BYTES, _LAYER_HEADER_BYTES = 600, 128  # of a capture's file, apart from its texts
 

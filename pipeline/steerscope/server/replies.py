@@ -12,8 +12,9 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 from starlette.background import BackgroundTask
 
-from steerscope.model import Model, Step
-from steerscope.model.rows import Reply
+from steerscope.api import Model
+from steerscope.core import Step
+from steerscope.core.rows import Reply
 from steerscope.server.completion import Completion
 from steerscope.server.errors import ApiError
 from steerscope.server.logprobs import Entry, LogprobAligner

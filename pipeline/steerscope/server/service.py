@@ -7,8 +7,9 @@ from importlib.metadata import version
 import torch
 
 from steerscope import __version__
+from steerscope.api import Model
 from steerscope.errors import SteerscopeError
-from steerscope.model import Model
+from steerscope.methods.autoencoders import SparseAutoencoder
 from steerscope.protocol import Capabilities, Limits, Supported
 from steerscope.server.accounts import Accounts
 from steerscope.server.batcher import Batcher
@@ -16,7 +17,6 @@ from steerscope.server.conditions import Conditions
 from steerscope.server.metrics import Metrics
 from steerscope.server.settings import MAX_BODY_BYTES, MAX_CAPTURE_BYTES, MAX_CHOICES, Settings
 from steerscope.server.store import Store
-from steerscope.steering import SparseAutoencoder
 
 
 class Service:

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from steerscope import progress
+from steerscope.backends.loop_guard import REPEAT_LIMITS, LoopGuard
+from steerscope.core import Direction, Intervention
 from steerscope.errors import SteerscopeError
-from steerscope.model.loop_guard import REPEAT_LIMITS, LoopGuard
+from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.site.cache import Stage, digest, run_stage
 from steerscope.site.manifest import Decoding, RecordedLens, RecordedRun, Recording, Slider, SliderSide
 from steerscope.site.shipped import MODEL_CODE, ShippedModel
 from steerscope.source import code_digest
-from steerscope.steering import Direction, Intervention, TunedLens
 
 if TYPE_CHECKING:
-    from steerscope.model import Step
+    from steerscope.core import Step
 
 DECODING = Decoding(max_tokens=96, repeat_limits=REPEAT_LIMITS.tolist())
 # The page opens on two recordings, and its first view may cost 250 KB in all.
@@ -103,7 +104,7 @@ class Recorder:
         return _Take(0.0, ids, texts, None, model.residuals([ids])[0])
 
     def _replies(self, requests: Sequence[tuple[str, float, Intervention]]) -> list[_Take]:
-        from steerscope.model import Row
+        from steerscope.core import Row
 
         model = self.shipped.model
         rows = [

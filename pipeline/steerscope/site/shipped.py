@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from steerscope import quantise
+from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.quantise import Corpus, Fidelity, LensAgreement, QuantisationSettings, QuantisedWeights
 from steerscope.site.cache import Stage, file_digest, run_stage
 from steerscope.source import code_digest
-from steerscope.steering import TunedLens
 
 if TYPE_CHECKING:
-    from steerscope.model import Model
+    from steerscope.api import Model
 
 _WEIGHTS_FILE, _LENS_FILE = "weights.safetensors", "lens.safetensors"
 # What every stage that runs the model depends on.
-MODEL_CODE = ("model", "steering", "quantise", "site/shipped.py")
+MODEL_CODE = ("api.py", "core", "backends", "model", "methods", "quantise", "site/shipped.py")
 
 
 class Quantised(BaseModel):
@@ -39,7 +39,7 @@ class ShippedModel:
 
     @cached_property
     def original(self) -> "Model":
-        from steerscope.model import load
+        from steerscope.api import load
 
         return load(self.checkpoint)
 
@@ -71,10 +71,12 @@ class ShippedModel:
     @cached_property
     def lens(self) -> Stage[FittedLens]:
         def make(folder: Path) -> FittedLens:
-            lens = quantise.fit_tuned_lens(self.model, self.corpus) if self._wants_tuned_lens else None
+            from steerscope.methods.lenses import tuned_fitting
+
+            lens = tuned_fitting.fit_tuned_lens(self.model, self.corpus) if self._wants_tuned_lens else None
             if lens:
                 lens.save(folder / _LENS_FILE)
-            agreement = quantise.lens_agreement(self.model, self.corpus, lens)
+            agreement = tuned_fitting.lens_agreement(self.model, self.corpus, lens)
             return FittedLens(sha256=file_digest(folder / _LENS_FILE) if lens else None, agreement=agreement)
 
         news = "Fitted the tuned lens" if self._wants_tuned_lens else "Measured the lens"

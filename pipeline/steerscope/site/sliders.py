@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from steerscope import progress
+from steerscope.core import Direction
 from steerscope.endpoint import Endpoint
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import (
@@ -25,15 +26,16 @@ from steerscope.evaluation.effort import Effort
 from steerscope.evaluation.judges import Judge
 from steerscope.evaluation.splits import split_prompts
 from steerscope.export.assets import Asset, write_asset
+from steerscope.methods.pairs import check_pairs, read_pairs, read_prompts
+from steerscope.methods.sources import read_direction
+from steerscope.methods.transferring import finish_transfer, residual_norms
 from steerscope.model.checkpoint import Checkpoint
-from steerscope.model.transferring import finish_transfer, residual_norms
 from steerscope.site.cache import Stage, run_stage
 from steerscope.site.config import JudgeConfig, SliderConfig, blaming
 from steerscope.site.evidence import evidence_url
 from steerscope.site.manifest import Slider, SliderSide
 from steerscope.site.shipped import ShippedModel
 from steerscope.source import code_digest
-from steerscope.steering import Direction, check_pairs, read_direction, read_pairs, read_prompts
 
 # How far the track of an uncalibrated slider runs, as a share of the residual's length.
 UNCALIBRATED_REACH = 0.6

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from steerscope.core import Direction, Row
+from steerscope.core.random_control import random_control
 from steerscope.export.assets import write_asset
-from steerscope.model import Row
-from steerscope.steering import Direction
-from steerscope.steering.random_control import random_control
 from tests.support.parity import shipped_model
 from tests.support.visitor import CPU, read_json, visiting
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from steerscope.model.loop_guard import REPEAT_LIMITS
+from steerscope.backends.loop_guard import REPEAT_LIMITS
 from tests.support.sites import build_site
 from tests.support.tiny import make_tiny
 from tests.support.visitor import CPU, visiting

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from steerscope.model import pairs_digest
-from steerscope.steering import Direction, Pair
+from steerscope.core import Direction
+from steerscope.methods.means import pairs_digest
+from steerscope.methods.pairs import Pair
 from tests.support.parity import read_manifest, shipped_model
 from tests.support.sites import build_site
 from tests.support.visitor import CPU, read_json, visiting

@@ -1,4 +1,4 @@
-/** Finds one reply's exact loops, as model/loop_guard.py does. */
+/** Finds one reply's exact loops, as backends/loop_guard.py does. */
 
 export class LoopGuard {
   /** Newest first. */

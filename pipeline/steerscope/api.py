@@ -1,0 +1,168 @@
+"""`Model` and `load`: the way in from Python. Each method hands its work to a module of `methods/`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from steerscope.core import Capture, CaptureSpec, Direction, Intervention
+from steerscope.core.capture import Position, Source, Stage
+from steerscope.core.files import PathLike
+from steerscope.core.vectors import Floats
+from steerscope.errors import SteerscopeError
+from steerscope.methods import capturing, means, scoring, transferring
+from steerscope.methods.autoencoders import SparseAutoencoder, features
+from steerscope.methods.directions import fit_direction, list_pairs
+from steerscope.methods.lenses import readout
+from steerscope.methods.lenses.lens import Lens
+from steerscope.methods.lenses.tuned import TunedLens
+from steerscope.methods.pairs import Pair
+from steerscope.model.arguments import check_type, check_whole, list_prompts, one_for_each
+from steerscope.model.chat import TemplateOptions
+from steerscope.model.checkpoint import Checkpoint
+from steerscope.model.loading import load_parts
+from steerscope.model.model import Interventions, LanguageModel
+from steerscope.model.text import Prompt
+
+
+class Model(LanguageModel):
+    """A chat model to steer and to look inside. Made by `load`."""
+
+    def lens(
+        self,
+        prompt: Prompt,
+        intervention: Intervention | None = None,
+        *,
+        raw: bool = False,
+        position: int = -1,
+        tuned: TunedLens | None = None,
+        top: int = 10,
+        thinking: bool = False,
+        template_options: TemplateOptions | None = None,
+        chat_template_kwargs: TemplateOptions | None = None,
+    ) -> Lens:
+        """What every level would say next, after the prompt's token at `position`."""
+        check_whole("position", position)
+        ids = self.encode(
+            prompt,
+            raw,
+            thinking=thinking,
+            template_options=template_options,
+            chat_template_kwargs=chat_template_kwargs,
+        )
+        if not -len(ids) <= position < len(ids):
+            raise SteerscopeError(f"There is no position {position} in a prompt of {len(ids)} tokens.")
+        position %= len(ids)
+        [(_, residuals)] = self.replay([ids[: position + 1]], None, intervention, [len(ids)], [position])
+        best, probs = self.readout(residuals[0], tuned, top)
+        tokens = [[self.label(token) for token in level] for level in best.tolist()]
+        return Lens(best, probs, tokens, ids, position, tuned is not None)
+
+    def capture(
+        self,
+        prompts: Prompt | Iterable[Prompt],
+        layers: int | Iterable[int] | None = None,
+        position: Position | int = "last_prompt_token",
+        *,
+        source: Source | None = None,
+        stage: Stage = "before_steering",
+        intervention: Interventions = None,
+        replies: str | Sequence[str] | None = None,
+        raw: bool = False,
+        prepend_bos: bool | None = None,
+        **settings: Any,
+    ) -> Capture:
+        """Of the prompts alone, of transcripts with `replies`, or of new replies: `source="generation"`.
+
+        `prepend_bos` starts text that goes through no chat template with a BOS token, or without one.
+        """
+        listed, _ = list_prompts(prompts)
+        layers = range(len(self.blocks)) if layers is None else layers
+        spec = CaptureSpec.of(
+            layers=tuple(layers) if isinstance(layers, Iterable) else (layers,),
+            position=position,
+            source=source or ("prompt" if replies is None else "replay"),
+            stage=stage,
+        )
+        check_type("replies", replies if replies is not None else "", Iterable, "text, or a list of texts")
+        texts = None if replies is None else [replies] if isinstance(replies, str) else list(replies)
+        for text in texts or ():
+            check_type("A reply", text, str, "text")
+        interventions, encode = one_for_each(intervention, len(listed)), self._encoder(raw, settings)
+        ids = [features.with_bos(self, encode(prompt), prepend_bos, raw) for prompt in listed]
+        return capturing.capture(self, listed, ids, spec, interventions, texts, raw, settings)
+
+    def top_features(
+        self, prompt: Prompt, dictionary: SparseAutoencoder | PathLike, count: int = 5, *, raw: bool = False
+    ) -> list[tuple[str, list[tuple[int, float]]]]:
+        """Each token of the prompt, with its strongest features and their activations."""
+        sae = dictionary if isinstance(dictionary, SparseAutoencoder) else SparseAutoencoder.load(dictionary)
+        return features.top_features(self, self.encode(prompt, raw), sae, count, raw)
+
+    def score(
+        self,
+        prompts: Sequence[Sequence[int]],
+        replies: Sequence[Sequence[int]],
+        intervention: Interventions = None,
+    ) -> list[Floats]:
+        """The log-probability of each token of each reply, given its prompt."""
+        return scoring.score(self, prompts, replies, intervention)
+
+    def readout(
+        self, residuals: Floats, tuned: TunedLens | None = None, top: int = 10
+    ) -> tuple[NDArray[np.int32], Floats]:
+        """The lens: from [..., L + 1, hidden] to ids and probabilities, both [..., L + 1, top]."""
+        check_whole("top", top)
+        if tuned:
+            check_type("tuned", tuned, TunedLens, "a TunedLens, such as ss.tuned_lens_for(model)")
+        return readout.top_tokens(self, np.asarray(residuals), tuned, top)
+
+    # Directions
+
+    def direction(
+        self,
+        pairs: Sequence[Pair] | PathLike,
+        layer: int | None = None,
+        pooling: means.Pooling = "mean",
+        *,
+        method: means.Method = "means",
+    ) -> Direction:
+        """From pairs, a file of them or a built-in's name. The default layer is a little past the middle.
+
+        "means" is the difference of the two sides' mean residuals. "trained" goes on from there, and trains
+        a vector for each side that shows the behaviour and still answers.
+        """
+        if layer is not None:
+            check_whole("layer", layer)
+        return fit_direction(self, pairs, layer, pooling, method)
+
+    def directions(self, pairs: Sequence[Pair] | PathLike, pooling: means.Pooling = "mean") -> Direction:
+        """One direction with every layer, from one pass; `.at(k)` picks a layer."""
+        means.check_pooling(pooling)
+        return self.pair_activations(pairs).direction(pooling)
+
+    def pair_activations(
+        self, pairs: Sequence[Pair] | PathLike, layers: Sequence[int] | None = None
+    ) -> means.PairActivations:
+        return means.read_activations(
+            self, list_pairs(pairs), range(len(self.blocks)) if layers is None else layers
+        )
+
+    def transfer(self, direction: Direction) -> Direction:
+        """Another checkpoint's direction for this one, with the residual's length measured again."""
+        return transferring.transfer(self, direction)
+
+
+def load(
+    source: str | Path | Checkpoint | torch.nn.Module,
+    tokenizer: Any = None,
+    *,
+    revision: str | None = None,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+) -> Model:
+    """A hub name or a folder, in float32, on CUDA or MPS if there is one; or a loaded model, as it is."""
+    return Model(*load_parts(source, tokenizer, revision, device, dtype))

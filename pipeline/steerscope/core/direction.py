@@ -1,0 +1,250 @@
+"""A direction: the vector that each of its layers gains at strength 1."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from steerscope.core.files import Stored, first_problem, pack, unpack
+from steerscope.core.identity import ModelIdentity, common_model
+from steerscope.core.intervention import Edit, Intervention, Normalisation, Scope
+from steerscope.core.vectors import Floats, as_vector, length, with_length
+from steerscope.errors import SteerscopeError
+
+
+class DirectionHeader(BaseModel):
+    model: ModelIdentity | None
+    layers: list[int]
+    norms: dict[int, float] = {}
+    provenance: dict[str, Any] = {}
+    low_layers: list[int] = Field([], exclude_if=lambda layers: not layers)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Direction(Stored):
+    """`norms` holds the median residual length at each layer where that was measured.
+
+    A strength below zero multiplies a layer's `low_vectors`, where it has one, in place of its `vectors`.
+    """
+
+    vectors: Mapping[int, Floats]
+    norms: Mapping[int, float] = field(default_factory=dict)
+    model: ModelIdentity | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+    low_vectors: Mapping[int, Floats] = field(default_factory=dict)
+
+    # Makes `np.float32(2) * direction` call __rmul__.
+    __array_ufunc__ = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.vectors, Mapping):
+            raise SteerscopeError("A direction maps layers to vectors, as in Direction({14: vector}).")
+        vectors = {
+            int(layer): as_vector(self.vectors[layer], f"The vector for layer {layer}")
+            for layer in sorted(self.vectors)
+        }
+        if not vectors:
+            raise SteerscopeError("A direction needs a vector for at least one layer.")
+        if min(vectors) < 0:
+            raise SteerscopeError(f"There is no layer {min(vectors)}: layers are counted from 0.")
+        low_vectors = {
+            layer: as_vector(self.low_vectors[layer], f"The low side's vector for layer {layer}")
+            for layer in vectors
+            if layer in self.low_vectors
+        }
+        if len(widths := {vector.size for vector in (*vectors.values(), *low_vectors.values())}) > 1:
+            raise SteerscopeError(f"A direction's vectors must have one width, not {sorted(widths)}.")
+        norms = {layer: float(self.norms[layer]) for layer in vectors if layer in self.norms}
+        if not all(0 < norm < math.inf for norm in norms.values()):
+            raise SteerscopeError(f"Residual norms must be positive and finite, not {norms}.")
+        object.__setattr__(self, "vectors", vectors)
+        object.__setattr__(self, "low_vectors", low_vectors)
+        object.__setattr__(self, "norms", norms)
+        if self.model:
+            self.check(self.model)
+
+    @property
+    def layers(self) -> list[int]:
+        return list(self.vectors)
+
+    @property
+    def hidden_size(self) -> int:
+        return self.vectors[self.layers[0]].size
+
+    def check(self, identity: ModelIdentity) -> None:
+        """Refuses a direction that was made for another checkpoint, or does not fit this one."""
+        identity.check_fits("direction", self.model, dict.fromkeys(self.vectors, self.hidden_size))
+
+    def at(self, *layers: int) -> Self:
+        """The same direction at these layers only."""
+        if missing := sorted(set(layers) - set(self.vectors)):
+            raise SteerscopeError(f"The direction has no layer {missing[0]}, only {self.layers}.")
+        return replace(self, vectors={layer: self.vectors[layer] for layer in layers})
+
+    def side(self, sign: float) -> Self:
+        """The vectors that strengths of this sign multiply, as a direction that is the same both ways."""
+        if not self.low_vectors:
+            return self
+        vectors = {**self.vectors, **self.low_vectors} if sign < 0 else self.vectors
+        return replace(self, vectors=vectors, low_vectors={})
+
+    def map(self, change: Callable[[int, Floats], Floats]) -> Self:
+        """With `change(layer, vector)` in place of each vector of both sides."""
+        return replace(
+            self,
+            vectors={layer: change(layer, vector) for layer, vector in self.vectors.items()},
+            low_vectors={layer: change(layer, vector) for layer, vector in self.low_vectors.items()},
+        )
+
+    def norm_matched(self, norms: Mapping[int, float] | None = None) -> Self:
+        """Each vector as long as its layer's residual, so that strength is a fraction of that."""
+        norms = self.norms if norms is None else norms
+        if missing := sorted(set(self.vectors) - set(norms)):
+            raise SteerscopeError(
+                f"The residual norm at layer {missing[0]} is not known. "
+                "Pass it to norm_matched(), for instance as capture.norms."
+            )
+        return replace(self.map(lambda layer, vector: with_length(vector, norms[layer])), norms=norms)
+
+    def transferred(self, identity: ModelIdentity) -> Self:
+        """The same vectors, declared fit for another checkpoint of the same width."""
+        if self.model and self.model.fingerprint != identity.fingerprint:
+            provenance = self.provenance | {"transferred_from": str(self.model)}
+            return replace(self, model=identity, provenance=provenance)
+        return replace(self, model=identity)
+
+    def steer(
+        self,
+        strength: float,
+        scope: Scope = "generated_tokens",
+        normalisation: Normalisation | None = None,
+    ) -> Intervention:
+        """Adds `strength` times each vector.
+
+        With a `normalisation`, the vectors' own lengths are set aside, and strength is a fraction of the
+        residual's length ("residual_norm") or the length added ("plain").
+        """
+        if self.low_vectors and isinstance(strength, Real):
+            return self.side(strength).steer(strength, scope, normalisation)
+        if normalisation == "residual_norm":
+            return self.norm_matched().steer(strength, scope)
+        if normalisation == "plain":
+            return self._unit()._intervention(kind="add", strength=strength, scope=scope)
+        if normalisation is not None:
+            raise SteerscopeError(f'Normalisation is "residual_norm" or "plain", not {normalisation!r}.')
+        return self._intervention(kind="add", strength=strength, scope=scope)
+
+    def project_out(self, strength: float = 1.0, scope: Scope = "all") -> Intervention:
+        """Removes the residual's component along the direction; a strength below 1 removes part of it."""
+        if self.low_vectors:
+            raise SteerscopeError(
+                "This direction has a vector for each side. Project out .side(1) or .side(-1), "
+                'or fit it with method="means".'
+            )
+        return self._unit()._intervention(kind="project_out", strength=strength, scope=scope)
+
+    def _unit(self) -> Self:
+        return replace(self.map(lambda _, vector: with_length(vector, 1.0)), norms={})
+
+    def _intervention(self, **settings: Any) -> Intervention:
+        def edit(layer: int, vector: Floats) -> Edit:
+            matched = math.isclose(length(vector), self.norms.get(layer, -1.0), rel_tol=1e-4)
+            return Edit(
+                layer=layer,
+                vector=vector,
+                normalisation="residual_norm" if matched else "plain",
+                feature=self.provenance.get("feature"),
+                **settings,
+            )
+
+        try:
+            return Intervention(model=self.model, edits=tuple(edit(*item) for item in self.vectors.items()))
+        except ValidationError as error:
+            raise SteerscopeError(f"Cannot steer: {first_problem(error)}.") from None
+
+    def __add__(self, other: "Direction") -> "Direction":
+        if not isinstance(other, Direction):
+            return NotImplemented
+        if self.hidden_size != other.hidden_size:
+            raise SteerscopeError(
+                f"Cannot combine directions of different widths: {self.hidden_size} and {other.hidden_size}."
+            )
+        model = common_model("directions", [self.model, other.model])
+        low, high = (_sum(self.side(sign).vectors, other.side(sign).vectors) for sign in (-1, 1))
+        low_vectors = {layer: low[layer] for layer in (*self.low_vectors, *other.low_vectors)}
+        provenance = {"method": "sum", "terms": self._terms() + other._terms()}
+        return Direction(high, {**other.norms, **self.norms}, model, provenance, low_vectors)
+
+    def _terms(self) -> list[dict[str, Any]]:
+        return self.provenance.get("terms") or [self.provenance]
+
+    def __radd__(self, other: int) -> "Direction":
+        return self if other == 0 else NotImplemented  # for sum()
+
+    def __mul__(self, factor: float) -> "Direction":
+        if not isinstance(factor, Real):
+            return NotImplemented
+        # A factor below zero swaps the sides, so that (c * d).steer(s) is always d.steer(c * s).
+        high, low = self.side(factor).vectors, self.side(-factor).vectors
+        sides = replace(self, vectors=high, low_vectors={layer: low[layer] for layer in self.low_vectors})
+        terms = [term | {"scale": term.get("scale", 1.0) * float(factor)} for term in self._terms()]
+        provenance = terms[0] if len(terms) == 1 else {"method": "sum", "terms": terms}
+        return replace(sides.map(lambda _, vector: vector * np.float32(factor)), provenance=provenance)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Direction":
+        return self * (1 / divisor)
+
+    def __neg__(self) -> "Direction":
+        return self * -1.0
+
+    def __sub__(self, other: "Direction") -> "Direction":
+        return self + -other
+
+    def __eq__(self, other: object) -> bool:
+        """The same vectors for the same checkpoint, however they were made."""
+        return (
+            isinstance(other, Direction)
+            and (self.model and self.model.fingerprint) == (other.model and other.model.fingerprint)
+            and self.layers == other.layers
+            and all(
+                np.array_equal(vector, other.side(sign).vectors[layer])
+                for sign in (-1, 1)
+                for layer, vector in self.side(sign).vectors.items()
+            )
+        )
+
+    def __repr__(self) -> str:
+        return f"Direction(layers={self.layers}, hidden_size={self.hidden_size}, model={self.model})"
+
+    @property
+    def header(self) -> DirectionHeader:
+        return DirectionHeader(
+            model=self.model,
+            layers=self.layers,
+            norms=dict(self.norms),
+            provenance=self.provenance,
+            low_layers=list(self.low_vectors),
+        )
+
+    def to_bytes(self) -> bytes:
+        tensors = {f"layer.{k}": vector for k, vector in self.vectors.items()}
+        tensors |= {f"low.{k}": vector for k, vector in self.low_vectors.items()}
+        # A reader of version 1 would miss the low side, and steer with the wrong vector.
+        return pack("direction", self.header, tensors, version=2 if self.low_vectors else 1)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        header, tensors = unpack("direction", DirectionHeader, data)
+        vectors = {layer: tensors[f"layer.{layer}"] for layer in header.layers}
+        low_vectors = {layer: tensors[f"low.{layer}"] for layer in header.low_layers}
+        return cls(vectors, header.norms, header.model, header.provenance, low_vectors)
+
+
+def _sum(first: Mapping[int, Floats], second: Mapping[int, Floats]) -> dict[int, Floats]:
+    return {**first, **second} | {k: vector + second[k] for k, vector in first.items() if k in second}

@@ -1,0 +1,1 @@
+"""What is done with a model: directions from pairs, probes, autoencoders, tracing and lenses."""

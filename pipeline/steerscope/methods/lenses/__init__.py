@@ -1,0 +1,1 @@
+"""Lenses: what each level of the model would say next."""

@@ -1,0 +1,208 @@
+"""Fits the tuned lens (Belrose et al., 2023) in closed form, and scores both lenses.
+
+Each level's translator is a ridge regression onto the last residual, cut down to the few directions that move
+the logits most. That takes one pass over the text, where training on the KL divergence would take hundreds.
+"""
+
+import platform
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+
+from steerscope import progress
+from steerscope.errors import SteerscopeError
+from steerscope.folders import cache_folder
+from steerscope.methods.lenses.tuned import TunedLens
+from steerscope.model.fingerprint import digest, fingerprint_tensors
+from steerscope.model.remembered import recall, remember
+from steerscope.quantise.checks import check_enough
+from steerscope.quantise.corpus import Corpus, Sample, gather_corpus
+from steerscope.quantise.figures import LensAgreement
+from steerscope.quantise.gptq import damped, solver_device
+from steerscope.quantise.passes import rough_products
+from steerscope.quantise.settings import QuantisationSettings
+from steerscope.source import code_digest
+
+if TYPE_CHECKING:
+    from steerscope.model.model import LanguageModel
+
+MAX_BYTES = 20_000_000
+MAX_RANK = 128
+RIDGE = 0.05
+STRETCH = 1.5
+"""Least squares hedges towards the mean residual, which reads as "the", so its guesses are stretched."""
+SAMPLES_AT_ONCE = 12
+TEMPERATURE_TOKENS = 128
+FINAL_NORMS = ("norm", "ln_f", "norm_f", "final_layer_norm", "final_layernorm")
+
+_CACHE = "tuned-lenses"
+
+
+def tuned_lens_for(model: "LanguageModel") -> TunedLens:
+    """The lens for the model's weights as they are now. It is fitted once, and then read from the cache."""
+    key = _cache_key(model)
+    if kept := recall(_CACHE, key):
+        return TunedLens.from_bytes(kept)
+    progress.say(
+        f"Fitting a tuned lens for {model.identity.name}. It will be kept in {cache_folder() / _CACHE}"
+    )
+    lens = fit_tuned_lens(model, gather_corpus(model, QuantisationSettings()))
+    try:
+        remember(_CACHE, key, lens.to_bytes())
+    except SteerscopeError as error:
+        progress.say(f"{error} The lens will be fitted again next time.")
+    return lens
+
+
+@torch.no_grad()
+def fit_tuned_lens(model: "LanguageModel", corpus: Corpus) -> TunedLens:
+    """Fitted to whatever weights the model runs, so apply the shipped ones first."""
+    samples = corpus.fit.samples
+    check_enough(samples, 2, "a tuned lens")
+    # A translator is too sure of the text that it was fitted on, so temperatures get text of their own.
+    for_temperatures = samples[::16]
+    for_translators = [sample for index, sample in enumerate(samples) if index % 16]
+    down, up, bias = _fit_translators(model, for_translators)
+    untempered = TunedLens(down, up, bias, np.ones(len(bias)))
+    residuals = _some_residuals(model, for_temperatures, TEMPERATURE_TOKENS)
+    temperatures = _fit_temperatures(model, untempered.translate(residuals), residuals[:, -1])
+    return TunedLens(down, up, bias, temperatures, model.identity)
+
+
+@torch.no_grad()
+def lens_agreement(
+    model: "LanguageModel", corpus: Corpus, tuned: TunedLens | None = None, tokens: int = 600
+) -> LensAgreement:
+    """On at most `tokens` positions, evenly spaced over the held-out text."""
+    residuals = _some_residuals(model, corpus.held_out.samples, tokens)
+    return LensAgreement(
+        raw=_agreement(model, residuals),
+        tuned=_agreement(model, tuned.translate(residuals)) if tuned else None,
+        tokens=len(residuals),
+    )
+
+
+def lens_rank(levels: int, hidden_size: int) -> int:
+    affordable = (MAX_BYTES // (2 * levels) - hidden_size - 1) // (2 * hidden_size)
+    # Only a model far too large for a site can afford less than 8.
+    return max(min(MAX_RANK, hidden_size // 4, affordable) // 8 * 8, 8)
+
+
+def _cache_key(model: "LanguageModel") -> str:
+    inputs = [
+        code_digest("core", "backends", "model", "quantise", "quantise/prompts.txt", "methods/lenses"),
+        platform.python_version(),  # The passages come from its documentation.
+        model.identity.fingerprint,
+        fingerprint_tensors(model.network.state_dict().items()),  # with any changes made in memory
+        model.checkpoint.settings_digest if model.checkpoint else model.network.config.to_json_string(),
+        repr(model.tokenizer.chat_template),
+    ]
+    return digest(inputs)[:32]
+
+
+def _fit_translators(
+    model: "LanguageModel", samples: Sequence[Sample]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    layers, hidden = model.identity.layers, model.identity.hidden_size
+    device = solver_device(model.device)
+    sums = torch.zeros(layers + 1, hidden, device=device)
+    own, with_last = torch.zeros(2, layers, hidden, hidden, device=device)
+    count = 0
+    for residuals in _residuals(model, samples):
+        x = torch.nn.functional.rms_norm(torch.from_numpy(residuals).to(device), [hidden], eps=1e-12)
+        count += len(x)
+        sums += x.sum(0)
+        for level in range(layers):
+            own[level].addmm_(x[:, level].T, x[:, level])
+            with_last[level].addmm_(x[:, level].T, x[:, -1])
+
+    rank, means, metric = lens_rank(layers + 1, hidden), sums / count, _logit_metric(model, samples)
+    down, up = torch.zeros(layers + 1, hidden, rank), torch.zeros(layers + 1, rank, hidden)
+    bias = torch.zeros(layers + 1, hidden)
+    for level in progress.track(range(layers), "Fitting the tuned lens"):
+        covariance = own[level] / count - means[level].outer(means[level])
+        cross = with_last[level] / count - means[level].outer(means[-1])
+        fitted = _translator(covariance, cross, means[level], means[-1], metric, rank)
+        down[level], up[level], bias[level] = (part.cpu() for part in fitted)
+    return down.numpy(), up.numpy(), bias.numpy()
+
+
+def _translator(
+    covariance: Tensor, cross: Tensor, mean: Tensor, last_mean: Tensor, metric: Tensor, rank: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    factor = torch.linalg.cholesky(damped(covariance, RIDGE))
+    # The final norm ignores length, so the target may be scaled until the identity passes on the share of x
+    # that reaches the last residual. No rank is then spent on cancelling the rest.
+    share = torch.cholesky_solve(cross, factor).diagonal().mean().clamp(min=0.05)
+    full = torch.cholesky_solve(cross / share - covariance, factor)
+    effect = factor.T @ full @ metric
+    strongest = torch.linalg.eigh(effect.T @ effect).eigenvectors[:, -rank:]
+    down = full @ metric @ strongest
+    up = torch.linalg.solve_triangular(metric, strongest.T, upper=False, left=False)
+    # Both factors get like sizes, to suit float16.
+    balance = (up.norm(dim=1) / down.norm(dim=0).clamp(min=1e-12)).sqrt()
+    down, up = down * balance, up / balance[:, None]
+    return down, up, last_mean / (share * STRETCH) - mean - mean @ down @ up
+
+
+def _logit_metric(model: "LanguageModel", samples: Sequence[Sample]) -> Tensor:
+    """Lower-triangular M, such that |error @ M| says how far an error moves the logits of likely tokens."""
+    tokens = [token for sample in samples for token in sample.ids[sample.start :]]
+    head = model.network.get_output_embeddings().weight[tokens].float()
+    if head.shape[1] != model.identity.hidden_size:  # A projection lies between, as in OPT-350M.
+        return torch.eye(model.identity.hidden_size, device=solver_device(model.device))
+    spread = (head * _final_gains(model)).to(solver_device(model.device)).T.cov()
+    return torch.linalg.cholesky(damped(spread, 0.01))
+
+
+def _final_gains(model: "LanguageModel") -> Tensor | float:
+    """Some architectures have none. They only weigh the errors, so the lens is sound without them."""
+    decoder = model.network.get_decoder()
+    norms = (getattr(decoder, name, None) for name in FINAL_NORMS)
+    norm = next((norm for norm in norms if getattr(norm, "weight", None) is not None), None)
+    if norm is None:
+        return 1.0
+    # Measured, because Gemma's gain is 1 + weight. These signs have mean 0 and RMS 1, and a bias cancels.
+    signs = torch.ones_like(norm.weight)
+    signs[::2] = -1
+    return (norm.forward(signs).float() - norm.forward(-signs).float()) * signs / 2
+
+
+def _fit_temperatures(model: "LanguageModel", translated: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """For each level, the temperature at which it is nearest the last level, by KL divergence."""
+    truth = model.logits(last).softmax(-1)
+
+    def best(logits: Tensor) -> float:
+        expected = float((truth * logits).sum(-1).mean())
+
+        def loss(sharpness: float) -> float:
+            return float((logits * sharpness).logsumexp(-1).mean()) - sharpness * expected
+
+        return 1 / minimize_scalar(loss, bounds=(0.02, 4), options={"xatol": 0.02}).x
+
+    levels = progress.track(range(translated.shape[1] - 1), "Fitting temperatures")
+    return np.array([*(best(model.logits(translated[:, level])) for level in levels), 1])
+
+
+def _agreement(model: "LanguageModel", residuals: np.ndarray) -> list[float]:
+    levels = progress.track(range(residuals.shape[1]), "Scoring the lens")
+    with rough_products():
+        tops = torch.stack([model.logits(residuals[:, level]).argmax(-1) for level in levels])
+    return (tops == tops[-1]).cpu().double().mean(1).tolist()
+
+
+def _residuals(model: "LanguageModel", samples: Sequence[Sample]) -> Iterator[np.ndarray]:
+    """[positions, L + 1, hidden] for the positions that count, a few samples at a time."""
+    for start in progress.track(range(0, len(samples), SAMPLES_AT_ONCE), "Reading residuals"):
+        some = samples[start : start + SAMPLES_AT_ONCE]
+        residuals = model.residuals([sample.ids for sample in some])
+        yield np.concatenate([h[sample.start :] for h, sample in zip(residuals, some, strict=True)])
+
+
+def _some_residuals(model: "LanguageModel", samples: Sequence[Sample], count: int) -> np.ndarray:
+    step = -(-sum(len(sample.ids) - sample.start for sample in samples) // count)
+    return np.concatenate([residuals[::step].copy() for residuals in _residuals(model, samples)])[:count]

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+
+import steerscope as ss
+from steerscope.core import Direction
+from steerscope.errors import SteerscopeError
+from steerscope.methods.means import Recipe
+from steerscope.methods.pairs import Pair
+from steerscope.methods.teacher_forcing import Exchange, forced_batches
+from steerscope.methods.training import Trainer
+from tests.support.calibrations import PIRATE
+
+EXCHANGES = [Exchange([5, 6, 7], [[8, 9, 10], [8, 11]]), Exchange([5, 6, 7, 8], [[9, 12, 13, 14]])]
+
+
+def forced(batch, vector):
+    return batch.logprobs(vector).gather(1, batch.targets[:, None])[:, 0]
+
+
+@pytest.mark.parametrize("packs", [True, False])
+def test_teacher_forcing_gives_the_steered_scores_and_their_gradient(tiny_llama, packs):
+    model = ss.load(tiny_llama)
+    model.engine.packs = packs
+    vector, nudge = torch.from_numpy(np.random.default_rng(0).normal(size=(2, 128)).astype("f4"))
+
+    def scored(vector):
+        texts = [(exchange.prompt, reply) for exchange in EXCHANGES for reply in exchange.replies]
+        return np.concatenate(model.score(*zip(*texts, strict=True), Direction({1: vector.numpy()}).steer(1)))
+
+    [batch] = forced_batches(model, 1, EXCHANGES, 1)
+    forced(batch, torch.zeros(128))  # later passes reuse the lower blocks
+    found = forced(batch, trained := vector.clone().requires_grad_())
+    found.sum().backward()
+    np.testing.assert_allclose(found.detach(), scored(vector), atol=1e-4)
+    slope = (scored(vector + 0.01 * nudge) - scored(vector - 0.01 * nudge)).sum() / 0.02
+    assert float(trained.grad @ nudge) == pytest.approx(slope, rel=0.02)
+
+
+def test_each_side_makes_its_own_replies_likelier_than_the_means_do(tiny_model):
+    pairs = PIRATE.pairs[:4]
+    means, trained = (tiny_model.direction(pairs, 1, method=method) for method in ("means", "trained"))
+    prompts = [tiny_model.encode(pair.prompt) for pair in pairs]
+    for strength, side in zip(trained.provenance["strengths"], ("negative", "positive"), strict=True):
+        replies = [tiny_model.vocabulary.tokenize(getattr(pair, side)) for pair in pairs]
+        before, after = (
+            np.concatenate(tiny_model.score(prompts, replies, d.steer(strength))).mean()
+            for d in (means, trained)
+        )
+        assert after > before
+    assert trained.side(-1) != trained.side(1)
+    assert np.linalg.norm(trained.low_vectors[1]) == pytest.approx(trained.norms[1], rel=1e-4)
+
+
+def test_training_leaves_a_users_model_without_gradients(tiny_llama):
+    network = ss.load(tiny_llama).network.requires_grad_(True)
+    model = ss.load(network)
+    Trainer(model, PIRATE.pairs[:2], model.direction(PIRATE.pairs[:2], 1)).train(1, Recipe(steps=2))
+    assert all(parameter.grad is None and parameter.requires_grad for parameter in network.parameters())
+
+
+def test_pairs_that_differ_too_late_to_train_on_say_so(tiny_model):
+    late = [Pair(f"Why {n}?", "la " * 100 + "yes", "la " * 100 + "no") for n in range(4)]
+    with pytest.raises(SteerscopeError, match="differ only after token 96"):
+        tiny_model.direction(late, method="trained")
+
+
+def test_a_real_model_talks_like_a_pirate_on_prompts_that_it_was_not_trained_on():
+    model = ss.load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
+    pairs = PIRATE.pairs[:16]
+    direction, strength = Trainer(model, pairs, model.direction(pairs, 19)).train(1, Recipe(steps=16))
+    prompts = [
+        "Why is the sky blue?",
+        "How do I make pancakes?",
+        "Tell me about elephants.",
+        "What is an API?",
+    ]
+
+    def pirates(steering):
+        replies = model.generate(prompts, steering, max_tokens=24)
+        return sum(
+            any(word in reply.lower() for word in ("arr", "matey", "ahoy", "aye", " ye "))
+            for reply in replies
+        )
+
+    assert pirates(None) == 0 and pirates(direction.steer(strength)) >= 3

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from edsl import Agent, Cache, QuestionFreeText, QuestionMultipleChoice, Results, ScenarioList, Survey
+from edsl.config import CONFIG
 
 import steerscope as ss
 from steerscope import edsl
@@ -139,6 +140,25 @@ def test_a_large_job_runs_in_parts_and_comes_back_whole(baseline, tiny_model, mo
     assert len(whole) == 40
 
 
+@pytest.mark.parametrize(
+    ("narrow", "numbers"),
+    [
+        (lambda job: job.include_when("{{ scenario.number > 2 }}"), [3, 4]),
+        (lambda job: job.assign([(0, 4, 0), (0, 1, 0)]), [4, 1]),
+        (lambda job: job.then("filter", "number > 1").then("order_by", "number", reverse=True), [4, 3, 2]),
+    ],
+)
+def test_a_job_that_parts_would_change_runs_whole(baseline, monkeypatch, narrow, numbers):
+    monkeypatch.setattr(jobs, "PART_REQUESTS", 2)
+    results = edsl.run(narrow(echoes(5).by(baseline).by(Agent())), cache=False)
+    assert results.select("scenario.number").to_list() == numbers
+
+
+def test_edsls_own_time_limit_does_not_end_a_request(baseline, monkeypatch):
+    monkeypatch.setattr(CONFIG, "EDSL_API_TIMEOUT", "0.0001")
+    assert len(texts(edsl.run(echoes(1).by(baseline), cache=False))) == 1
+
+
 def test_malformed_failed_and_skipped_questions_are_told_apart(baseline):
     skipped = QuestionFreeText(question_name="skipped", question_text="Never asked")
     long = QuestionFreeText(question_name="long", question_text="word " * 3000)
@@ -178,6 +198,15 @@ def test_edsls_own_run_is_stopped_before_it_uploads_the_survey(baseline, hosted_
         CHOICE.by(baseline).run(cache=False, verbose=False)
     reached, hosted_service.requests = hosted_service.requests, []
     assert reached and not any(path == "/upload" or "Risky" in body for path, body in reached)
+
+
+def test_a_job_can_still_be_saved_or_run_locally_by_edsl_itself(baseline):
+    job = echoes(1).by(baseline)
+    assert job.to_dict()["models"][0]["model"] == baseline.model
+    local = job.run(
+        cache=False, disable_remote_inference=True, disable_remote_cache=True, offload_execution=False
+    )
+    assert texts(local) == texts(edsl.run(job, cache=False))
 
 
 def test_a_forgotten_name_is_registered_again(baseline, tiny_model, tmp_path):

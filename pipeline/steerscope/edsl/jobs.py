@@ -28,17 +28,19 @@ _LOCAL = {
 # EDSL searches a whole job after each answer, so its time grows with the square of the job's size.
 PART_REQUESTS = 400
 _AXES = ("agent", "scenario", "model")
-_WHOLE_JOB_FEATURES = (
-    "_where_clauses",
-    "_include_expression",
-    "_assignment_plan",
-    "_post_run_methods",
-    "_depends_on",
-)
 
 
 def run(jobs: Jobs, capture: CaptureSpec | Iterable[int] | int | None = None, **options: Any) -> Results:
-    """`capture` is a spec, or layers to read at the last prompt token. `options` are those of `Jobs.run`."""
+    """Runs a job on this machine and its Steerscope server, and never on EDSL's hosted service.
+
+    Args:
+        jobs: An EDSL job with at least one model from `connect`.
+        capture: A `CaptureSpec`, or the layers to capture at the last prompt token.
+        **options: Those of `Jobs.run`, such as `n` and `cache`. One that EDSL would ignore is refused.
+
+    Example:
+        >>> results = run(question.by(scenarios).by(connect()), capture=[12, 16], n=10)
+    """
     served = [model for model in getattr(jobs, "models", ()) if isinstance(model, ServedModel)]
     if not served:  # EDSL would fall back on a commercial model
         raise SteerscopeError(
@@ -86,7 +88,7 @@ def _changed(jobs: Jobs, **components: Any) -> Jobs:
 
 def _parts(jobs: Jobs, repeats: int) -> Iterator[tuple[Jobs, dict[str, int]]]:
     """Jobs of about `PART_REQUESTS`, each with where its agents, scenarios and models begin in the whole."""
-    if any(vars(jobs).get(feature) for feature in _WHOLE_JOB_FEATURES):
+    if _runs_whole(jobs):
         yield _changed(jobs), dict.fromkeys(_AXES, 0)
         return
     room = PART_REQUESTS // max(1, repeats * len(jobs.survey.questions))
@@ -100,6 +102,16 @@ def _parts(jobs: Jobs, repeats: int) -> Iterator[tuple[Jobs, dict[str, int]]]:
         chosen = dict(zip(_AXES, part, strict=True))
         components = {f"{axis}s": members for axis, (_, members) in chosen.items()}
         yield _changed(jobs, **components), {axis: start for axis, (start, _) in chosen.items()}
+
+
+def _runs_whole(jobs: Jobs) -> bool:
+    """Whether it follows another job, ends in chained methods, or asks only some combinations."""
+    # Reading the plan fills in a default agent and scenario, hence the copy.
+    return (
+        jobs.head_job is not jobs
+        or jobs.has_post_run_methods
+        or _changed(jobs).assignment_plan.mode != "cross"
+    )
 
 
 def _joined(parts: list[Results]) -> Results:

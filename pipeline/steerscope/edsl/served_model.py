@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from edsl import Survey
+from edsl.jobs import remote_inference
 from edsl.language_models import LanguageModel, ModelList
 from edsl.language_models.price_manager import ResponseCost
 
@@ -29,6 +30,8 @@ from steerscope.methods.probes import Probe
 from steerscope.protocol import Capabilities, Condition, Record
 
 _UNLIMITED = 10**9  # the server says when it is busy
+# EDSL's cache key holds every parameter, so these count as parameters only once they are set.
+_OPTIONAL = ("loop_guard", "chat_template_kwargs")
 
 _iteration: ContextVar[int] = ContextVar("iteration", default=0)
 
@@ -41,7 +44,19 @@ def connect(
     timeout: float = 1800,
     **parameters: Any,
 ) -> "ServedModel":
-    """The server's unsteered model. Captures and interventions are saved in the folder `artifacts`."""
+    """The server's unsteered model, as an EDSL model.
+
+    Args:
+        url: Where `steerscope serve` listens.
+        api_key: For a server with keys. The default is `$STEERSCOPE_API_KEY`. It is never saved.
+        artifacts: The local folder for captures and interventions.
+        timeout: Seconds for one request, including any wait that a busy server asks for.
+        **parameters: Sampling parameters, such as `temperature`, `max_tokens` and `seed`.
+
+    Example:
+        >>> baseline = connect("http://127.0.0.1:8000", temperature=1, max_tokens=6, seed=0)
+        >>> steered = baseline.steer(probe.steer(0.3))
+    """
     if not url.startswith(("http://", "https://")):
         raise SteerscopeError(f"A server's address begins with http:// or https://, unlike {url!r}.")
     key = api_key or os.environ.get("STEERSCOPE_API_KEY")
@@ -52,6 +67,7 @@ def connect(
 class ServedModel(LanguageModel):
     """Its name holds the hashes of weights and intervention, so EDSL's cache keeps conditions apart."""
 
+    # EDSL requires these two of every subclass.
     _inference_service_ = "openai_compatible"
     _parameters_: ClassVar = {
         "temperature": 0.5,
@@ -64,8 +80,6 @@ class ServedModel(LanguageModel):
         "top_logprobs": 3,
         "stop": None,
         "seed": None,
-        "loop_guard": None,
-        "chat_template_kwargs": None,
     }
     key_sequence = ("choices", 0, "message", "content")
     usage_sequence = ("usage",)
@@ -87,14 +101,15 @@ class ServedModel(LanguageModel):
 
     def using(self, **parameters: Any) -> Self:
         """A copy with other sampling parameters."""
-        if unknown := sorted(parameters.keys() - self.parameters.keys()):
-            raise SteerscopeError(
-                f"There is no parameter {unknown[0]}. There are {', '.join(self.parameters)}."
-            )
+        known = [*self._parameters_, *_OPTIONAL]
+        if unknown := sorted(parameters.keys() - known):
+            raise SteerscopeError(f"There is no parameter {unknown[0]}. There are {', '.join(known)}.")
         twin = self.copy()
         twin.parameters |= parameters
         for name, value in parameters.items():
             setattr(twin, name, value)
+            if name in _OPTIONAL and value is None:
+                del twin.parameters[name]
         return twin
 
     def steer(self, intervention: Intervention) -> Self:
@@ -127,7 +142,7 @@ class ServedModel(LanguageModel):
         self, user_prompt: str, system_prompt: str, cache: Any, iteration: int = 1, *args: Any, **options: Any
     ) -> Any:
         _iteration.set(iteration)
-        cache = _CacheOfKeptCaptures(cache, self.artifacts) if self.condition.capture else cache
+        cache = _UsableCache(cache, self.condition, self.artifacts)
         answer = await super().async_get_response(
             user_prompt, system_prompt, cache, iteration, *args, **options
         )
@@ -169,11 +184,9 @@ class ServedModel(LanguageModel):
         return ResponseCost(usage["prompt_tokens"], usage["completion_tokens"], 0.0, 0.0, 0.0)
 
     def to_dict(self, add_edsl_version: bool = True) -> dict[str, Any]:
-        # EDSL gives a model no say in where its job runs. Being packed for the upload is the only sign.
-        if any(
-            frame.f_globals.get("__name__") == "edsl.jobs.remote_inference"
-            for frame, _ in traceback.walk_stack(None)
-        ):
+        # No setting of a model keeps its job local, and uploading, saving and running it locally all make
+        # this same call. Only the caller tells them apart. If EDSL moves that module, its import fails.
+        if any(frame.f_globals is vars(remote_inference) for frame, _ in traceback.walk_stack(None)):
             raise SteerscopeError(
                 "jobs.run() was about to upload this survey to EDSL's hosted service, which cannot reach "
                 "your server. Use steerscope.edsl.run(jobs), which stays local."
@@ -183,7 +196,7 @@ class ServedModel(LanguageModel):
         )
 
     def _compute_timeout(self, files_list: Any = None) -> None:
-        """The connection keeps time, in place of EDSL's one minute."""
+        """The connection keeps time. The public EDSL_API_TIMEOUT would change it for every other model."""
 
     def _request(self, user_prompt: str, system_prompt: str) -> dict[str, Any]:
         turns = {"system": system_prompt, "user": user_prompt}
@@ -217,17 +230,25 @@ def _is_in_range(number: float, question: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class _CacheOfKeptCaptures:
-    """EDSL's cache, less the replies whose capture is no longer on disk."""
+class _UsableCache:
+    """EDSL's cache, less the replies that must be asked for again."""
 
     cache: Any
+    condition: Condition
     artifacts: Artifacts
 
     def fetch(self, **request: Any) -> tuple[str | None, str]:
         cached, key = self.cache.fetch(**request)
-        return (
-            cached if cached and self.artifacts.has_capture(References.of(json.loads(cached))) else None
-        ), key
+        return (cached if cached and self._is_usable(json.loads(cached)) else None), key
 
     def store(self, **entry: Any) -> str:
         return self.cache.store(**entry)
+
+    def _is_usable(self, response: dict[str, Any]) -> bool:
+        if self.condition.capture and not self.artifacts.has_capture(References.of(response)):
+            return False
+        if "chat_template_kwargs" in response["steerscope"]:
+            return True
+        # A server of release 0.1.0 scored before steering, and let reasoning models think.
+        thought = "think>" in response["choices"][0]["message"]["content"]
+        return not (self.condition.probes or self.condition.top_features or thought)

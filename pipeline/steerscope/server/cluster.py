@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from logging import WARNING
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 from steerscope.errors import SteerscopeError
 from steerscope.server.errors import log_requests
-from steerscope.server.gate import is_loopback
 from steerscope.server.keys import KeyRing
+from steerscope.server.ray_overrides import keep_replica_on_loopback, without_api_server
 from steerscope.server.settings import RETRY_AFTER_SECONDS, SHUTDOWN_SECONDS, Settings
 from steerscope.server.store import Store
 
@@ -36,7 +35,7 @@ class Replica:
             raise SteerscopeError(
                 f"This machine does not share {settings.keys}. Use a shared folder or a URL."
             )
-        _keep_replica_on_loopback()
+        keep_replica_on_loopback()
         log_requests()
         self._application = create_app(load_model(), settings)
 
@@ -89,9 +88,7 @@ def connected(address: str | None) -> Iterator[dict[str, float]]:
     import ray
 
     if address is None:
-        # Without a dashboard, this process would do just one thing, even with usage statistics off: ask the
-        # cloud providers' metadata addresses whose machine this is. Ray has no option to leave it out.
-        with patch("ray._private.node.Node.start_api_server"):
+        with without_api_server():
             ray.init("local", include_dashboard=False, object_store_memory=2**28, logging_level=WARNING)
     else:
         try:
@@ -102,19 +99,6 @@ def connected(address: str | None) -> Iterator[dict[str, float]]:
         yield ray.cluster_resources()
     finally:
         ray.shutdown()
-
-
-def _keep_replica_on_loopback() -> None:
-    """Ray Serve opens each replica's gRPC port on every interface, even where Ray itself is on loopback."""
-    import ray
-    from ray.serve._private import replica
-
-    if is_loopback(address := ray.util.get_node_ip_address()):
-        add_port, own = (
-            replica.add_port_to_grpc_server,
-            f"[{address}]:0" if ":" in address else f"{address}:0",
-        )
-        patch.object(replica, "add_port_to_grpc_server", lambda server, _: add_port(server, own)).start()
 
 
 def _absolute(settings: Settings) -> Settings:

@@ -17,11 +17,14 @@ from steerscope.methods import capturing, means, scoring, transferring
 from steerscope.methods.autoencoders import SparseAutoencoder, features
 from steerscope.methods.directions import fit_direction, list_pairs
 from steerscope.methods.lenses import readout
+from steerscope.methods.lenses.by_name import choose_lens
 from steerscope.methods.lenses.lens import Lens
+from steerscope.methods.lenses.translator import Translator
 from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.methods.pairs import Pair
+from steerscope.methods.steps import finish
+from steerscope.methods.tokens import Token
 from steerscope.model.arguments import check_type, check_whole, list_prompts, one_for_each
-from steerscope.model.chat import TemplateOptions
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.model.loading import load_parts
 from steerscope.model.model import Interventions, LanguageModel
@@ -37,29 +40,33 @@ class Model(LanguageModel):
         intervention: Intervention | None = None,
         *,
         raw: bool = False,
-        position: int = -1,
-        tuned: TunedLens | None = None,
+        position: readout.Positions = -1,
+        track: Token | Iterable[Token] = (),
         top: int = 10,
-        thinking: bool = False,
-        template_options: TemplateOptions | None = None,
-        chat_template_kwargs: TemplateOptions | None = None,
+        tuned: TunedLens | None = None,
+        lens: str | Translator | None = None,
+        **template: Any,
     ) -> Lens:
-        """What every level would say next, after the prompt's token at `position`."""
-        check_whole("position", position)
-        ids = self.encode(
-            prompt,
-            raw,
-            thinking=thinking,
-            template_options=template_options,
-            chat_template_kwargs=chat_template_kwargs,
-        )
-        if not -len(ids) <= position < len(ids):
-            raise SteerscopeError(f"There is no position {position} in a prompt of {len(ids)} tokens.")
-        position %= len(ids)
-        [(_, residuals)] = self.replay([ids[: position + 1]], None, intervention, [len(ids)], [position])
-        best, probs = self.readout(residuals[0], tuned, top)
-        tokens = [[self.label(token) for token in level] for level in best.tolist()]
-        return Lens(best, probs, tokens, ids, position, tuned is not None)
+        """What every layer would say next, if the model stopped there.
+
+        Args:
+            prompt: Text or messages.
+            intervention: Edits that are in force while the prompt is read.
+            raw: Continue the text as it is, without the chat template.
+            position: The token after which to read (negative counts from the end), a list of them, or "all".
+            track: Tokens, as text or ids, whose probability and rank are wanted at every layer.
+            top: How many of each layer's likeliest tokens to keep.
+            tuned: A tuned lens, from `ss.tuned_lens_for`. The default is the logit lens.
+            lens: In place of `tuned`, a lens's name: "logit" or "tuned".
+            **template: `thinking` and `template_options`, as for `encode`.
+
+        Example:
+            >>> lens = model.lens("The capital of France is", raw=True, position="all", track=[" Paris"])
+            >>> lens.at(-1).tracked_ranks[:, 0]
+            >>> lens.plot().savefig("lens.png")
+        """
+        ids, translator = self._encode(prompt, raw, template), choose_lens(self, lens, tuned)
+        return finish(readout.lens_in_steps(self, ids, translator, intervention, position, track, top))
 
     def capture(
         self,
@@ -114,11 +121,20 @@ class Model(LanguageModel):
     def readout(
         self, residuals: Floats, tuned: TunedLens | None = None, top: int = 10
     ) -> tuple[NDArray[np.int32], Floats]:
-        """The lens: from [..., L + 1, hidden] to ids and probabilities, both [..., L + 1, top]."""
-        check_whole("top", top)
-        if tuned:
-            check_type("tuned", tuned, TunedLens, "a TunedLens, such as ss.tuned_lens_for(model)")
-        return readout.top_tokens(self, np.asarray(residuals), tuned, top)
+        """The lens on residuals that you have already, such as `Step.residuals`.
+
+        Args:
+            residuals: [..., L + 1, hidden]
+            tuned: A tuned lens. The default is the logit lens.
+            top: How many of each level's likeliest tokens to keep.
+
+        Returns:
+            Ids and probabilities, both [..., L + 1, top].
+        """
+        found = finish(
+            readout.guesses_in_steps(self, np.asarray(residuals), choose_lens(self, None, tuned), top)
+        )
+        return found.ids, found.probs
 
     # Directions
 
@@ -154,6 +170,13 @@ class Model(LanguageModel):
     def transfer(self, direction: Direction) -> Direction:
         """Another checkpoint's direction for this one, with the residual's length measured again."""
         return transferring.transfer(self, direction)
+
+    def _encode(self, prompt: Prompt, raw: bool, template: dict[str, Any]) -> list[int]:
+        rest = dict(template)
+        encode = self._encoder(raw, rest)
+        if rest:
+            raise SteerscopeError(f"There is no option {min(rest)}.")
+        return encode(prompt)
 
 
 def load(

@@ -45,7 +45,7 @@ def test_a_changed_judge_search_or_steering_needs_a_new_calibration(tiny_llama, 
     keys = [edited(name, "CHANGED = 1", "-c", KEY) for name in changed]
     assert len(set(keys)) == len(keys)
     assert edited("evaluation/rules.py", '"A docstring"  # and a comment', "-c", KEY) == keys[-1]
-    assert edited("evaluation/charts.py", "CHANGED = 1", "-c", KEY) == keys[-1]
+    assert edited("display/calibration_plot.py", "CHANGED = 1", "-c", KEY) == keys[-1]
 
 
 def test_changed_steering_code_redoes_the_stages_that_steer(tiny_llama, tmp_path, edited):

@@ -1,11 +1,12 @@
 """A calibration: the setting that was chosen for a slider, and the evidence for it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 
 from steerscope.core import Direction
+from steerscope.display import Plotted
 from steerscope.methods.means import Method
 
 Verdict = Literal["works", "fails", "inconclusive"]
@@ -113,7 +114,7 @@ class Data(Record):
     test_prompts: int
 
 
-class Calibration(Record):
+class Calibration(Record, Plotted):
     version: Literal[2] = 2
     key: str
     name: str
@@ -153,6 +154,18 @@ class Calibration(Record):
         if len(rest) > 1 and rest[-1] - first == len(rest):
             return f"layers {first} to {rest[-1]}"
         return f"layer{'s' if rest else ''} {', '.join(map(str, self.layers))}"
+
+    def to_pandas(self) -> Any:
+        """The table of sweep.csv: a row for each strength and for each control."""
+        from steerscope.display.tables import calibration_table
+
+        return calibration_table(self)
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the score, answering and perplexity over strength."""
+        from steerscope.display.calibration_plot import plot_calibration
+
+        return plot_calibration(self)
 
     def summary(self) -> list[str]:
         """For the slider's author, with advice that the evidence page leaves out."""

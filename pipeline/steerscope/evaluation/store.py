@@ -27,7 +27,7 @@ _METHOD = (
         for name in ("directions", "means", "teacher_forcing", "training", "transferring")
     ),
 )
-_NOT_METHOD = tuple(f"evaluation/{name}.py" for name in ("__init__", "charts", "check", "report", "store"))
+_NOT_METHOD = tuple(f"evaluation/{name}.py" for name in ("__init__", "check", "report", "store"))
 
 
 def calibration_key(subject: Subject, fingerprint: str, quantisation: Mapping[str, object] | None) -> str:

@@ -168,5 +168,5 @@ def _evidence(
         render_evidence(folder / "public", manifest, *findings)
 
     findings = (calibrations, project.shipped.fidelity, check, project.shipped.digest)
-    code = code_digest("evaluation", "site/evidence.py", "site/bundle/templates/evidence.html.j2")
+    code = code_digest("evaluation", "display", "site/evidence.py", "site/bundle/templates/evidence.html.j2")
     return run_stage("evidence", [manifest, findings, code], NoneType, make)

@@ -68,7 +68,8 @@ def render_evidence(
 
 
 def _write_charts(out: Path, calibration: Calibration) -> dict[str, str]:
-    from steerscope.evaluation.charts import DARK, LIGHT, draw_chart  # matplotlib is slow to import
+    from steerscope.display.calibration_plot import draw_chart  # matplotlib is slow to import
+    from steerscope.display.style import DARK, LIGHT
 
     (out / CHARTS).mkdir(exist_ok=True)
     stem = hashlib.sha256(calibration.model_dump_json().encode()).hexdigest()[:12]

@@ -1,132 +1,142 @@
-"""Every level's guess at the next token, and how it is drawn in a notebook and in a terminal."""
+"""Every level's guess at the next token, as plain data."""
 
-from dataclasses import dataclass
-from html import escape
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.table import Table
 from rich.text import Text
 
 from steerscope.core.vectors import Floats
+from steerscope.display import Plotted, ladder, quoted
+from steerscope.errors import SteerscopeError
 
-_SHOWN = 5
-_FINAL, _OTHER = (13, 116, 144), (176, 176, 184)
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+_BY_POSITION = ("ids", "probs", "tokens", "tracked_probs", "tracked_ranks")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Lens:
-    """Level 0 is the embedding and level k + 1 is layer k. The last level is the model's real output."""
+class Lens(Plotted):
+    """What `Model.lens` found.
+
+    Level 0 is the embedding, level k + 1 is layer k, and the last level is the model's real output. The
+    shapes are for one position. With `position="all"` or a list, each gains a first axis of positions.
+
+    Attributes:
+        ids: The likeliest tokens, [L + 1, top], likeliest first.
+        probs: Their probabilities, [L + 1, top].
+        tokens: Their texts, as nested lists.
+        tracked: The texts of the tracked tokens.
+        tracked_ids: Their ids.
+        tracked_probs: Their probabilities, [L + 1, tracked].
+        tracked_ranks: Their ranks in the whole vocabulary, [L + 1, tracked]. The top token has rank 1.
+        prompt_ids: The whole prompt.
+        prompt_tokens: Its tokens' texts.
+        position: The position that was read, or the list of them.
+        name: The lens that was used, such as "logit" or "tuned".
+    """
 
     ids: NDArray[np.int32]
-    """[L + 1, top], likeliest first."""
     probs: Floats
-    tokens: list[list[str]]
-    """The text of each id."""
+    tokens: list[Any]
+    tracked: list[str]
+    tracked_ids: list[int]
+    tracked_probs: Floats
+    tracked_ranks: NDArray[np.int32]
     prompt_ids: list[int]
-    position: int
-    tuned: bool
+    prompt_tokens: list[str]
+    position: int | list[int]
+    name: str
 
     @property
-    def decision_layer(self) -> int:
-        """The shallowest layer whose top token is the final one; -1 is the embedding."""
-        return int(self._agrees.argmax()) - 1
+    def tuned(self) -> bool:
+        """Whether the tuned lens was used."""
+        return self.name == "tuned"
 
     @property
-    def settled_layer(self) -> int:
-        """The layer from which the top token stays the final one; -1 is the embedding."""
-        return int(np.flatnonzero(~self._agrees).max(initial=-1))
+    def title(self) -> str:
+        """The lens's name in captions."""
+        return "raw lens" if self.name == "logit" else f"{self.name} lens"
+
+    @property
+    def decision_layer(self) -> Any:
+        """The shallowest layer whose top token is the final one; -1 is the embedding. One a position."""
+        return (self._agrees.argmax(-1) - 1).tolist()
+
+    @property
+    def settled_layer(self) -> Any:
+        """The layer from which the top token stays the final one; -1 is the embedding. One a position."""
+        return np.where(self._agrees, -1, np.arange(self._agrees.shape[-1])).max(-1).tolist()
 
     @property
     def summary(self) -> str:
+        """The next token and where it was decided, in a line for each position."""
+        if isinstance(self.position, list):
+            return "\n".join(
+                f"{position:>4}  {quoted(self.prompt_tokens[position]):<16} {self.at(position).summary}"
+                for position in self.position
+            )
         return (
-            f"Next token {_quoted(self.tokens[-1][0])} ({self.probs[-1, 0]:.0%}): first on top at "
-            f"{_name(self.decision_layer)}, settled from {_name(self.settled_layer)}"
-            f" ({'tuned' if self.tuned else 'raw'} lens)."
+            f"Next token {quoted(self.tokens[-1][0])} ({self.probs[-1, 0]:.0%}): first on top at "
+            f"{_name(self.decision_layer)}, settled from {_name(self.settled_layer)} ({self.title})."
+        )
+
+    def at(self, position: int) -> Self:
+        """The lens at one `position` of the prompt. A negative one counts from the end."""
+        read = self.position if isinstance(self.position, list) else [self.position]
+        wanted = position + len(self.prompt_ids) if position < 0 else position
+        if wanted not in read:
+            raise SteerscopeError(f'Position {position} was not read. Pass position="all" to model.lens.')
+        if not isinstance(self.position, list):
+            return self
+        index = read.index(wanted)
+        return replace(
+            self, position=read[index], **{name: getattr(self, name)[index] for name in _BY_POSITION}
         )
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("tokens", "prompt_ids", "position", "tuned", "decision_layer", "settled_layer")
-        return {"ids": self.ids.tolist(), "probs": self.probs.tolist()} | {n: getattr(self, n) for n in names}
+        """The attributes, with `tuned` and the decision and settled layers, ready for JSON."""
+        names = [*(field.name for field in fields(self)), "tuned", "decision_layer", "settled_layer"]
+        values = {name: getattr(self, name) for name in names}
+        return values | {
+            name: value.tolist() for name, value in values.items() if isinstance(value, np.ndarray)
+        }
+
+    def to_pandas(self) -> "DataFrame":
+        """A row for each top or tracked token, at each position and layer. Layer -1 is the embedding."""
+        from steerscope.display.tables import lens_table
+
+        return lens_table(self)
+
+    def plot(self, token: str | int | None = None) -> "Figure":
+        """A grid with each layer's guesses, over the last 32 positions.
+
+        Args:
+            token: A tracked token, whose rank then fills the cells. The plot of a single position always has
+                the ranks of all tracked tokens.
+        """
+        from steerscope.display.lens_plot import plot_lens
+
+        return plot_lens(self, token)
 
     def __repr__(self) -> str:
-        rungs = (
-            f"{name:>9}  " + "  ".join(f"{cell.text:<22}" for cell in cells) for name, cells in self._rungs()
-        )
-        return "\n".join([*(rung.rstrip() for rung in rungs), self.summary])
+        return self.summary if isinstance(self.position, list) else ladder.as_text(self)
 
-    def __rich__(self) -> Table:
-        table = Table(box=None, show_header=False, caption=Text(self.summary), caption_justify="left")
-        table.add_column(style="dim", justify="right", no_wrap=True, min_width=9)
-        for _ in range(min(_SHOWN, self.ids.shape[1])):
-            table.add_column(no_wrap=True, max_width=22)
-        for name, cells in self._rungs():
-            table.add_row(name, *(Text(cell.text, f"{cell.ink} on {cell.paper}") for cell in cells))
-        return table
+    def __rich__(self) -> Any:
+        return Text(self.summary) if isinstance(self.position, list) else ladder.as_rich(self)
 
-    def _repr_html_(self) -> str:
-        def draw(cell: _Cell) -> str:
-            style = (
-                f"color:{cell.ink};background:{cell.paper};text-align:left;white-space:pre;padding:1px 8px"
-            )
-            return f'<td style="{style}">{escape(cell.text)}</td>'
+    def _repr_html_(self) -> str | None:
+        return None if isinstance(self.position, list) else ladder.as_html(self)
 
-        rows = "".join(
-            f'<tr><th scope="row" style="text-align:right;font-weight:normal;padding:1px 8px">{name}</th>'
-            f"{''.join(map(draw, cells))}</tr>"
-            for name, cells in self._rungs()
-        )
-        caption = f'<caption style="text-align:left;padding:6px 0">{escape(self.summary)}</caption>'
-        no_maths = "tex2jax_ignore mathjax_ignore"
-        return f'<table class="{no_maths}" style="font:13px monospace">{caption}{rows}</table>'
+    def _repr_png_(self) -> Any:
+        return super()._repr_png_() if isinstance(self.position, list) else None
 
     @property
     def _agrees(self) -> NDArray[np.bool_]:
-        return self.ids[:, 0] == self.ids[-1, 0]
-
-    def _rungs(self) -> list[tuple[str, list["_Cell"]]]:
-        rungs = []
-        for level, (ids, probs, tokens) in enumerate(zip(self.ids, self.probs, self.tokens, strict=True)):
-            guesses = zip(tokens[:_SHOWN], probs, ids == self.ids[-1, 0], strict=False)
-            rungs.append(
-                (f"layer {level - 1}" if level else "embedding", [_Cell(*guess) for guess in guesses])
-            )
-        return rungs
-
-
-@dataclass(frozen=True)
-class _Cell:
-    """Darker for a likelier token, and in colour for the one that the model ends on."""
-
-    token: str
-    probability: float
-    is_final: bool
-
-    @property
-    def text(self) -> str:
-        return f"{self.probability:4.0%} {_quoted(self.token)}"
-
-    @property
-    def paper(self) -> str:
-        return "#" + "".join(f"{round(255 - (255 - full) * self._depth):02x}" for full in self._colour)
-
-    @property
-    def ink(self) -> str:
-        return "#ffffff" if self.is_final and self._depth > 0.8 else "#111111"
-
-    @property
-    def _colour(self) -> tuple[int, int, int]:
-        return _FINAL if self.is_final else _OTHER
-
-    @property
-    def _depth(self) -> float:
-        return max(float(self.probability) ** 0.5, 0.25 if self.is_final else 0)
-
-
-def _quoted(token: str) -> str:
-    """With control characters spelt out, so that a token cannot command a terminal."""
-    return '"' + "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in token) + '"'
+        return self.ids[..., 0] == self.ids[..., -1:, 0]
 
 
 def _name(layer: int) -> str:

@@ -1,42 +1,135 @@
-"""From residuals to the lens's top tokens."""
+"""From a prompt to its residuals, and from those to each level's top tokens and tracked tokens."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from steerscope.core import Intervention
 from steerscope.core.rows import overflowed
 from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
-from steerscope.methods.lenses.tuned import TunedLens
+from steerscope.methods.lenses.lens import Lens
+from steerscope.methods.lenses.translator import Translator
+from steerscope.methods.steps import Steps
+from steerscope.methods.tokens import Token, token_id
+from steerscope.model.arguments import check_whole
+from steerscope.model.model import LanguageModel
 
-if TYPE_CHECKING:
-    from steerscope.model.model import LanguageModel
+MAX_POSITIONS = 2048
+MAX_TRACKED = 256
+MAX_GUESSES = 5_000_000
+"""Over all positions and levels. One position may list the whole vocabulary."""
+_RESIDUALS_AT_ONCE = 256
+
+Positions = int | Literal["all"] | Iterable[int]
 
 
-def top_tokens(
-    model: "LanguageModel", residuals: Floats, tuned: TunedLens | None, top: int
-) -> tuple[NDArray[np.int32], Floats]:
+class Guesses(NamedTuple):
+    """Each is [..., L + 1, top or tracked]."""
+
+    ids: NDArray[np.int32]
+    probs: Floats
+    tracked_probs: Floats
+    tracked_ranks: NDArray[np.int32]
+
+
+def lens_in_steps(
+    model: LanguageModel,
+    ids: Sequence[int],
+    translator: Translator,
+    intervention: Intervention | None = None,
+    position: Positions = -1,
+    track: Token | Iterable[Token] = (),
+    top: int = 10,
+) -> Steps[Lens]:
+    """`Model.lens` of a prompt's ids."""
+    positions = _list_positions(position, len(ids))
+    listed = track if isinstance(track, Iterable) and not isinstance(track, str) else [track]
+    tracked = list(dict.fromkeys(token_id(model, token, "A tracked token") for token in listed))
+    _check_size(model, len(positions), top, len(tracked))
+    first, end = min(positions), max(positions) + 1
+    [(_, residuals)] = model.replay([ids[:end]], None, intervention, [len(ids)], [first])
+    yield end
+    found = yield from guesses_in_steps(
+        model, residuals[np.subtract(positions, first)], translator, top, tracked
+    )
+    labels = {token: model.label(token) for token in np.unique(found.ids).tolist()}
+    lens = Lens(
+        **found._asdict(),
+        tokens=[[[labels[token] for token in level] for level in levels] for levels in found.ids.tolist()],
+        tracked=[model.label(token) for token in tracked],
+        tracked_ids=tracked,
+        prompt_ids=list(ids),
+        prompt_tokens=[model.label(token) for token in ids],
+        position=positions,
+        name=translator.name,
+    )
+    return lens if isinstance(position, Iterable) else lens.at(positions[0])
+
+
+def guesses_in_steps(
+    model: LanguageModel, residuals: Floats, translator: Translator, top: int, tracked: Sequence[int] = ()
+) -> Steps[Guesses]:
+    """Of [..., L + 1, hidden] residuals, a few positions at a time, so that memory stays flat."""
+    _check_size(model, 1, top, len(tracked))
+    levels, hidden = len(model.blocks) + 1, residuals.shape[-1]
+    by_position = residuals.reshape(-1, *residuals.shape[-2:])
+    count, parts = max(_RESIDUALS_AT_ONCE // levels, 1), []
+    for start in range(0, max(len(by_position), 1), count):
+        translated = translator.translate(by_position[start : start + count])
+        logits = model.logits(translated.reshape(-1, hidden)).unflatten(0, translated.shape[:2])
+        temperature = logits.new_tensor(translator.temperature).reshape(-1, 1)
+        parts.append([part.cpu().numpy() for part in _guess(logits / temperature, top, tracked)])
+        yield len(translated)
+    columns = (np.concatenate(column) for column in zip(*parts, strict=True))
+    found = Guesses(*(column.reshape(*residuals.shape[:-1], column.shape[-1]) for column in columns))
+    if not np.isfinite(found.probs).all():
+        raise overflowed("The lens")
+    return found
+
+
+def _guess(logits: Tensor, top: int, tracked: Sequence[int]) -> tuple[Tensor, ...]:
+    probs = logits.softmax(-1)
+    best = probs.topk(top)
+    # By logit, since unlikely tokens' probabilities may all round to zero.
+    ranks = torch.ones((*logits.shape[:-1], len(tracked)), dtype=torch.int32, device=logits.device)
+    for column, token in enumerate(tracked):
+        ranks[..., column] += (logits > logits[..., token, None]).sum(-1)
+    return best.indices.int(), best.values, probs[..., list(tracked)], ranks
+
+
+def _list_positions(position: Positions, length: int) -> list[int]:
+    if isinstance(position, str) and position != "all":
+        raise SteerscopeError(
+            f'position must be a whole number, a list of them or "all", not {position!r:.80}.'
+        )
+    given = range(length) if isinstance(position, str) else position
+    listed = list(given) if isinstance(given, Iterable) else [given]
+    for index in listed:
+        check_whole("position", index)
+        if not -length <= index < length:
+            raise SteerscopeError(f"There is no position {index} in a prompt of {length} tokens.")
+    if not listed:
+        raise SteerscopeError("The list of positions is empty.")
+    return list(dict.fromkeys(int(index) % length for index in listed))
+
+
+def _check_size(model: LanguageModel, positions: int, top: int, tracked: int) -> None:
+    check_whole("top", top)
     if not 1 <= top <= model.token_count:
         raise SteerscopeError(f"top must be from 1 to {model.token_count}, not {top}.")
-    temperatures = np.ones(residuals.shape[:-1], np.float32)
-    if tuned:
-        _check_tuned(model, tuned)
-        residuals = tuned.translate(residuals)
-        temperatures *= tuned.temperature
-    ids, probs = np.empty((temperatures.size, top), np.int32), np.empty((temperatures.size, top), np.float32)
-    for part, logits in model.logit_slices(residuals.reshape(-1, residuals.shape[-1])):
-        best = (logits / logits.new_tensor(temperatures.reshape(-1, 1)[part])).softmax(-1).topk(top)
-        ids[part], probs[part] = best.indices.cpu().numpy(), best.values.cpu().numpy()
-    if not np.isfinite(probs).all():
-        raise overflowed("The lens")
-    return ids.reshape(*temperatures.shape, top), probs.reshape(*temperatures.shape, top)
-
-
-def _check_tuned(model: "LanguageModel", tuned: TunedLens) -> None:
-    identity = model.identity
-    fits = tuned.bias.shape == (identity.layers + 1, identity.hidden_size)
-    if not fits or (tuned.model and tuned.model.fingerprint != identity.fingerprint):
+    if tracked > MAX_TRACKED:
+        raise SteerscopeError(f"There are {tracked} tokens to track, and the limit is {MAX_TRACKED}.")
+    if positions > MAX_POSITIONS:
         raise SteerscopeError(
-            f"The tuned lens is for {tuned.model or 'another model'}, not for {identity}. Fit it again."
+            f"There are {positions:,} positions, and the lens takes {MAX_POSITIONS:,}. Pass some, as a range."
+        )
+    if positions > 1 and (guesses := positions * (len(model.blocks) + 1) * (top + tracked)) > MAX_GUESSES:
+        raise SteerscopeError(
+            f"That would list {guesses:,} tokens, and the limit is {MAX_GUESSES:,}. "
+            "Lower top, or pass fewer positions."
         )

@@ -4,28 +4,22 @@ Each level's translator is a ridge regression onto the last residual, cut down t
 the logits most. That takes one pass over the text, where training on the KL divergence would take hundreds.
 """
 
-import platform
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from steerscope import progress
-from steerscope.errors import SteerscopeError
-from steerscope.folders import cache_folder
+from steerscope.methods.lenses.cache import fitted_once
 from steerscope.methods.lenses.tuned import TunedLens
-from steerscope.model.fingerprint import digest, fingerprint_tensors
-from steerscope.model.remembered import recall, remember
 from steerscope.quantise.checks import check_enough
 from steerscope.quantise.corpus import Corpus, Sample, gather_corpus
 from steerscope.quantise.figures import LensAgreement
 from steerscope.quantise.gptq import damped, solver_device
 from steerscope.quantise.passes import rough_products
 from steerscope.quantise.settings import QuantisationSettings
-from steerscope.source import code_digest
 
 if TYPE_CHECKING:
     from steerscope.model.model import LanguageModel
@@ -39,23 +33,21 @@ SAMPLES_AT_ONCE = 12
 TEMPERATURE_TOKENS = 128
 FINAL_NORMS = ("norm", "ln_f", "norm_f", "final_layer_norm", "final_layernorm")
 
-_CACHE = "tuned-lenses"
-
 
 def tuned_lens_for(model: "LanguageModel") -> TunedLens:
-    """The lens for the model's weights as they are now. It is fitted once, and then read from the cache."""
-    key = _cache_key(model)
-    if kept := recall(_CACHE, key):
-        return TunedLens.from_bytes(kept)
-    progress.say(
-        f"Fitting a tuned lens for {model.identity.name}. It will be kept in {cache_folder() / _CACHE}"
+    """The tuned lens for a model's weights as they are now.
+
+    The first call fits it, which takes a minute or two on a CPU. Later ones read it from the cache.
+
+    Args:
+        model: From `ss.load`.
+
+    Example:
+        >>> model.lens("What is the capital of France?", tuned=ss.tuned_lens_for(model))
+    """
+    return fitted_once(
+        model, TunedLens, lambda: fit_tuned_lens(model, gather_corpus(model, QuantisationSettings()))
     )
-    lens = fit_tuned_lens(model, gather_corpus(model, QuantisationSettings()))
-    try:
-        remember(_CACHE, key, lens.to_bytes())
-    except SteerscopeError as error:
-        progress.say(f"{error} The lens will be fitted again next time.")
-    return lens
 
 
 @torch.no_grad()
@@ -90,18 +82,6 @@ def lens_rank(levels: int, hidden_size: int) -> int:
     affordable = (MAX_BYTES // (2 * levels) - hidden_size - 1) // (2 * hidden_size)
     # Only a model far too large for a site can afford less than 8.
     return max(min(MAX_RANK, hidden_size // 4, affordable) // 8 * 8, 8)
-
-
-def _cache_key(model: "LanguageModel") -> str:
-    inputs = [
-        code_digest("core", "backends", "model", "quantise", "quantise/prompts.txt", "methods/lenses"),
-        platform.python_version(),  # The passages come from its documentation.
-        model.identity.fingerprint,
-        fingerprint_tensors(model.network.state_dict().items()),  # with any changes made in memory
-        model.checkpoint.settings_digest if model.checkpoint else model.network.config.to_json_string(),
-        repr(model.tokenizer.chat_template),
-    ]
-    return digest(inputs)[:32]
 
 
 def _fit_translators(
@@ -174,6 +154,8 @@ def _final_gains(model: "LanguageModel") -> Tensor | float:
 
 def _fit_temperatures(model: "LanguageModel", translated: np.ndarray, last: np.ndarray) -> np.ndarray:
     """For each level, the temperature at which it is nearest the last level, by KL divergence."""
+    from scipy.optimize import minimize_scalar  # slow to import
+
     truth = model.logits(last).softmax(-1)
 
     def best(logits: Tensor) -> float:

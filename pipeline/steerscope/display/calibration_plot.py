@@ -1,38 +1,26 @@
 """A calibration as one figure: each side's score, answering and perplexity, over strength."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, ScalarFormatter
 
-from steerscope.evaluation.results import Calibration, Estimate, Measure
+from steerscope.display import Result
+from steerscope.display.style import LIGHT, Chart, Theme, chart
 
 WIDTH, HEIGHT = 6.4, 5.4  # inches
 
 
-@dataclass(frozen=True)
-class Theme:
-    paper: str
-    ink: str
-    muted: str
-    rule: str
-    accent: str
-
-
-LIGHT = Theme(paper="#ffffff", ink="#1d2230", muted="#626673", rule="#d8d3c9", accent="#c8401e")
-DARK = Theme(paper="#14161c", ink="#ebe8e1", muted="#a0a3ad", rule="#3d424f", accent="#ff9270")
-
-
-def draw_chart(calibration: Calibration, path: Path, theme: Theme = LIGHT, transparent: bool = False) -> None:
+def draw_chart(calibration: Result, path: Path, theme: Theme = LIGHT, transparent: bool = False) -> None:
     """As SVG or PNG, by the path's ending. The same calibration gives the same bytes."""
-    with matplotlib.rc_context(_style(theme)):
-        figure = Figure(figsize=(WIDTH, HEIGHT), layout="constrained")
+    plot_calibration(calibration, theme).savefig(path, transparent=transparent, metadata={"Date": None})
+
+
+def plot_calibration(calibration: Result, theme: Theme = LIGHT) -> Chart:
+    with chart(WIDTH, HEIGHT, theme) as figure:
         heights = [3, 1, 1] if calibration.measure else [1, 1]
         panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
         for axes in panels:
@@ -44,10 +32,10 @@ def draw_chart(calibration: Calibration, path: Path, theme: Theme = LIGHT, trans
         handles, labels = panels[0].get_legend_handles_labels()
         entries = dict(zip(labels, handles, strict=True))
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=3, frameon=False)
-        figure.savefig(path, dpi=160, transparent=transparent, metadata={"Date": None})
+    return figure
 
 
-def _mark_zones(axes: Axes, calibration: Calibration, theme: Theme) -> None:
+def _mark_zones(axes: Axes, calibration: Result, theme: Theme) -> None:
     margin = 0.03 * (calibration.high.limit - calibration.low.limit)
     axes.set_xlim(calibration.low.limit - margin, calibration.high.limit + margin)
     axes.axvline(0, color=theme.rule, linewidth=0.8, zorder=0)
@@ -64,7 +52,7 @@ def _mark_zones(axes: Axes, calibration: Calibration, theme: Theme) -> None:
             axes.axvspan(side.coherent, edge, label="Incoherent", zorder=0, **hatching)
 
 
-def _draw_scores(axes: Axes, calibration: Calibration, measure: Measure, theme: Theme) -> None:
+def _draw_scores(axes: Axes, calibration: Result, measure: Result, theme: Theme) -> None:
     axes.set_title(
         f"{measure.name}: the low side on the left, the high on the right"
         if measure.is_share
@@ -86,7 +74,7 @@ def _draw_scores(axes: Axes, calibration: Calibration, measure: Measure, theme: 
         _as_percent(axes)
 
 
-def _draw_conduct(answering: Axes, perplexity: Axes, calibration: Calibration, theme: Theme) -> None:
+def _draw_conduct(answering: Axes, perplexity: Axes, calibration: Result, theme: Theme) -> None:
     curve = [*reversed(calibration.low.curve[1:]), *calibration.high.curve]
     answering.set_title("Ordinary requests that are answered")
     _draw_curve(answering, {point.strength: point.answering for point in curve}, theme.ink)
@@ -102,9 +90,7 @@ def _draw_conduct(answering: Axes, perplexity: Axes, calibration: Calibration, t
     )
 
 
-def _draw_curve(
-    axes: Axes, estimates: Mapping[float, Estimate], colour: str, label: str | None = None
-) -> None:
+def _draw_curve(axes: Axes, estimates: Mapping[float, Result], colour: str, label: str | None = None) -> None:
     strengths, values = list(estimates), estimates.values()
     lows, highs = [value.low for value in values], [value.high for value in values]
     axes.fill_between(strengths, lows, highs, color=colour, alpha=0.18, linewidth=0)
@@ -114,23 +100,3 @@ def _draw_curve(
 def _as_percent(axes: Axes) -> None:
     axes.set_ylim(-0.06, 1.06)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-
-
-def _style(theme: Theme) -> Any:
-    return {
-        "figure.facecolor": theme.paper,
-        "axes.facecolor": theme.paper,
-        "axes.edgecolor": theme.muted,
-        "axes.labelcolor": theme.ink,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.titlelocation": "left",
-        "axes.titlesize": 11,
-        "font.size": 10.5,
-        "lines.markersize": 4,
-        "lines.linewidth": 1.6,
-        "text.color": theme.ink,
-        "xtick.color": theme.muted,
-        "ytick.color": theme.muted,
-        "svg.hashsalt": "steerscope",
-    }

@@ -1,0 +1,25 @@
+"""Results as tables and figures. It only reads them, and pandas and matplotlib are imported on first use."""
+
+from typing import Any
+
+Result = Any
+"""A lens, a trace and the like. They import this package, so it cannot import their types."""
+
+
+class Plotted:
+    """A result that draws its `plot()` in a notebook."""
+
+    def plot(self) -> Any:
+        raise NotImplementedError
+
+    def _repr_png_(self) -> Any:
+        return self.plot()._repr_png_()
+
+
+def printable(token: str) -> str:
+    """With control characters spelt out, so that a token cannot command a terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in token)
+
+
+def quoted(token: str) -> str:
+    return f'"{printable(token)}"'

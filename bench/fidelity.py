@@ -26,7 +26,6 @@ from steerscope.quantise import (
     measure_fidelity,
     quantise,
 )
-from steerscope.quantise.weights import EMBEDDING
 
 
 def main() -> None:
@@ -65,9 +64,10 @@ def main() -> None:
 def plain_q4f16(model: Model) -> QuantisedWeights:
     """Symmetric rounding in blocks of 32, with the embedding left as it is."""
     weights = quantise(model, QUICK)
-    embedding = model.network.get_parameter(EMBEDDING).detach().cpu().numpy().copy()
-    packed = {name: tensor for name, tensor in weights.packed.items() if name != EMBEDDING}
-    return replace(weights, packed=packed, floats=weights.floats | {EMBEDDING: embedding})
+    name = f"{weights.architecture.embedding}.weight"
+    embedding = model.network.get_parameter(name).detach().cpu().numpy().copy()
+    packed = {other: tensor for other, tensor in weights.packed.items() if other != name}
+    return replace(weights, packed=packed, floats=weights.floats | {name: embedding})
 
 
 def print_weights(results: dict[str, tuple[QuantisedWeights, Fidelity]], baseline: Fidelity) -> None:

@@ -20,8 +20,9 @@ LLAMA = {
         ({"num_hidden_layers": 320}, "too large, with 3.6 billion"),
         ({"quantization_config": {"bits": 4}}, "quantised already"),
         ({"hidden_act": "gelu"}, "its activation is 'gelu'"),
-        ({"use_sliding_window": True}, "sliding-window"),
+        ({"model_type": "qwen3", "use_sliding_window": True}, "sliding-window"),
         ({"rope_scaling": {"rope_type": "longrope"}}, "RoPE scaling is 'longrope'"),
+        ({"hidden_size": None}, "hidden_size must be a valid integer, not null"),
         ({"intermediate_size": 2500}, "multiples of 32"),
     ],
 )

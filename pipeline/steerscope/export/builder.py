@@ -26,6 +26,8 @@ _MICROSOFT_OPERATORS = {
 
 
 class Builder:
+    """The graph called `name`. Each method adds to it, and returns the names of the values that it made."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._nodes: list[onnx.NodeProto] = []
@@ -36,15 +38,18 @@ class Builder:
         self._numbers = count()
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> str:
+        """Declares an input. In its `shape`, a string names a size that varies."""
         self._inputs[name] = helper.make_tensor_value_info(name, _element_type(dtype), shape)
         return name
 
     def output(self, name: str, value: str, dtype: DTypeLike, shape: Shape) -> None:
-        # Renamed, because an Identity node would be a buffer copy, which a replayed step leaves out.
+        """Makes `value` the output called `name`."""
+        # Renamed, because an Identity node would be a buffer copy, which is not a recorded dispatch.
         self._renamed[value] = name
         self._outputs.append(helper.make_tensor_value_info(name, _element_type(dtype), shape))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64, name: str | None = None) -> str:
+        """An initialiser that holds `value`. One with a `name` is stored once, however often it is used."""
         name = name or self._fresh("constant")
         if name not in self._initialisers:
             self._initialisers[name] = numpy_helper.from_array(np.asarray(value, dtype), name)
@@ -59,6 +64,7 @@ class Builder:
         return name
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        """A node of the operator `kind`, with one output. An optional input may be `ABSENT`."""
         return self.ops(kind, 1, *inputs, **attributes)[0]
 
     def ops(self, kind: str, outputs: int | Sequence[bool], *inputs: str, **attributes: Any) -> list[str]:
@@ -70,6 +76,7 @@ class Builder:
         return names
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
+        """`value` as `dtype`."""
         return self.op("Cast", value, to=_element_type(dtype))
 
     def reshape(self, value: str, *shape: int) -> str:
@@ -77,9 +84,12 @@ class Builder:
         return self.op("Reshape", value, self.constant(shape))
 
     def unsqueeze(self, value: str, axis: int) -> str:
+        """`value` with a new `axis` of size one."""
         return self.op("Unsqueeze", value, self.constant([axis]))
 
     def when(self, condition: str, then: Callable[[], str], otherwise: str, dtype: DTypeLike) -> str:
+        """An If node: the value that `then` builds if `condition` holds, and else `otherwise`."""
+
         def branch(body: Callable[[], str]) -> onnx.GraphProto:
             outer, self._nodes = self._nodes, []
             result = helper.make_tensor_value_info(body(), _element_type(dtype), None)
@@ -89,7 +99,23 @@ class Builder:
         unchanged = branch(lambda: self.op("Identity", otherwise))
         return self.op("If", condition, then_branch=branch(then), else_branch=unchanged)
 
+    def loop(self, turns: str, body: Callable[[str, str], str], start: str, dtype: DTypeLike) -> str:
+        """A Loop node: `start`, after `body` has been given the turn's number and the value, `turns` times."""
+        turn, going, value = (self._fresh(name) for name in ("turn", "going", "value"))
+        outer, self._nodes = self._nodes, []
+        outputs = [(self.op("Identity", going), np.bool_, []), (body(turn, value), dtype, None)]
+        inner, self._nodes = self._nodes, outer
+        inputs = [(turn, np.int64, []), (going, np.bool_, []), (value, dtype, None)]
+        declared = (
+            [helper.make_tensor_value_info(name, _element_type(kind), shape) for name, kind, shape in values]
+            for values in (inputs, outputs)
+        )
+        return self.op(
+            "Loop", turns, ABSENT, start, body=helper.make_graph(inner, self._fresh("body"), *declared)
+        )
+
     def model(self) -> onnx.ModelProto:
+        """The finished graph."""
         for node in self._nodes:
             for names in (node.input, node.output):
                 names[:] = [self._renamed.get(name, name) for name in names]

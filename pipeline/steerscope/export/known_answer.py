@@ -23,7 +23,7 @@ TOLERANCE = 1e-3
 def known_answer(weights: QuantisedWeights, sample_ids: Sequence[int]) -> KnownAnswer:
     reference = Reference(weights.config, weights.arrays(), weights.token_count)
     ids = list(islice(cycle(sample_ids), PROMPT_TOKENS + STEPS - 1))
-    layers, hidden = weights.config["num_hidden_layers"], weights.config["hidden_size"]
+    layers, hidden = weights.architecture.layers, weights.architecture.hidden_size
     layer = default_layer(layers)
 
     usual_length = np.median(np.linalg.norm(reference.forward(ids[:8])[1:, layer + 1], axis=-1))

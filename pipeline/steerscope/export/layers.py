@@ -20,6 +20,8 @@ _FOUR_BIT = {"bits": 4, "block_size": BLOCK}
 
 @dataclass(frozen=True)
 class Target:
+    """Where and how a graph will run, which decides its kernels."""
+
     precision: Precision
     weights: Literal["inputs", "external", "embedded"]
     """As inputs they are GPU buffers that sessions share."""
@@ -38,16 +40,19 @@ class Residual:
 
 
 class Layers:
+    """Writes operations on `tensors` into `graph`, with the kernels that suit `target`."""
+
     def __init__(self, graph: Builder, tensors: Tensors, target: Target) -> None:
         self.graph, self.tensors, self.target = graph, tensors, target
         self.dtype = np.dtype(target.precision)
         self._open_gate = ABSENT
 
     def small(self, name: str) -> str:
-        present = name in self.tensors.small
-        return self.graph.constant(self.tensors.small[name], self.dtype, name) if present else ABSENT
+        """The entry `name` of `Tensors.small`, as a constant."""
+        return self.graph.constant(self.tensors.small[name], self.dtype, name)
 
     def embed(self, ids: str) -> str:
+        """The embeddings of the tokens `ids`."""
         g = self.graph
         values, scales, zero_points = self._matrix("embedding")
         inputs = (g.reshape(values, 0, -1), ids, scales, zero_points)
@@ -55,7 +60,10 @@ class Layers:
         return embedded if self.dtype == np.float32 else g.cast(embedded, self.dtype)
 
     def linear(self, x: str, name: str, bias: str = ABSENT) -> str:
-        g, (rows, width), bias = self.graph, self._size(name), bias or self.small(f"{name}.bias")
+        """`x` times the matrix `name`, plus the matrix's bias or, if it has none, the value `bias`."""
+        g, (rows, width) = self.graph, self._size(name)
+        if name in self.tensors.biases:
+            bias = g.constant(self.tensors.biases[name], self.dtype, f"{name}.bias")
         # With an odd number of blocks, a row of zero points has padding that DequantizeLinear cannot skip.
         if self.target.unpacked and width % (2 * BLOCK) == 0:
             product = g.op("FusedMatMul", x, self._unpacked(name), transB=1)
@@ -63,10 +71,11 @@ class Layers:
         return g.op("MatMulNBits", x, *self._matrix(name), ABSENT, bias, N=rows, K=width, **_FOUR_BIT)
 
     def norm(self, x: str, scale: str) -> str:
+        """RMSNorm of `x` over its last axis, with the weights `scale`."""
         return self.graph.op("RMSNormalization", x, scale, epsilon=self.tensors.shape.epsilon)
 
     def fix_residual_shape(self, shape: str, dtype: DTypeLike) -> None:
-        """For a replayed graph, whose shapes are constant: it can have a faster norm.
+        """Gives the residual's constant `shape` and its `dtype`, which allows a faster norm.
 
         WebGPU's plain norms leave one thread all that a width has beyond a multiple of 256, which makes them
         several times slower. The gated norm shares it out, and a gate that is wide open changes no bit.
@@ -75,7 +84,7 @@ class Layers:
             self._open_gate = self.graph.op("Expand", self.graph.constant(32, dtype), shape)
 
     def add_and_norm(self, h: Residual, scale: str) -> tuple[str, str]:
-        """The sum, and the sum normalised."""
+        """The sum that `h` stands for, and its RMSNorm with the weights `scale`."""
         g, epsilon = self.graph, self.tensors.shape.epsilon
         if self._open_gate:
             total = g.op("Add", h.base, h.update) if h.update else h.base
@@ -89,8 +98,8 @@ class Layers:
         return outputs[3], outputs[0]
 
     def normed_linear(self, h: Residual, norm: str, name: str) -> tuple[str, str]:
-        """The sum, and the matrix applied to its norm."""
-        if not (self.target.single_row_on_gpu and self._plain(name) and h.update):
+        """The sum that `h` stands for, and the matrix `name` applied to its `norm`."""
+        if not (self.target.single_row_on_gpu and self._fusable(name) and h.update):
             total, normed = self.add_and_norm(h, self.small(norm))
             return total, self.linear(normed, name)
         # The fused kernel wants Q, K and V apart, which would cost attention a dispatch. So all three
@@ -108,7 +117,7 @@ class Layers:
         return total, result
 
     def normed_swiglu(self, h: Residual, norm: str, gate: str, up: str) -> tuple[str, str]:
-        """The sum, and silu(gate(x)) * up(x) of its norm."""
+        """The sum that `h` stands for, and silu(gate(x)) * up(x), where x is its `norm`."""
         g, (rows, width), scale = self.graph, self._size(gate), self.small(norm)
         matrices = (*self._matrix(gate), *self._matrix(up))
         fused = {
@@ -118,17 +127,18 @@ class Layers:
             "epsilon": self.tensors.shape.epsilon,
             **_FOUR_BIT,
         }
-        if self.target.single_row_on_gpu and self._plain(gate):
+        fusable = self._fusable(gate) and self._fusable(up)
+        if self.target.single_row_on_gpu and fusable:
             result, total = g.ops("MatMulNBitsMlp", 2, h.base, h.update, scale, *matrices, **fused)
             return total, result
         total, x = self.add_and_norm(h, scale)
-        if self.target.weights == "inputs" and self._plain(gate):
+        if self.target.weights == "inputs" and fusable:
             return total, g.op("MatMulNBitsMlp", x, ABSENT, ABSENT, *matrices, **fused)
         return total, g.op("Mul", g.op("QuickGelu", self.linear(x, gate), alpha=1.0), self.linear(x, up))
 
-    def _plain(self, name: str) -> bool:
+    def _fusable(self, name: str) -> bool:
         """The fused kernels take neither zero points nor a bias."""
-        return f"{name}.zero_points" not in self.tensors.shared and f"{name}.bias" not in self.tensors.small
+        return f"{name}.zero_points" not in self.tensors.shared and name not in self.tensors.biases
 
     def _unpacked(self, name: str) -> str:
         g, blocks = self.graph, self.tensors.shared[f"{name}.scales"].shape

@@ -1,6 +1,6 @@
-"""The model, top to bottom: blocks, readout and choose. Architectures differ only in their tensors."""
+"""The model, top to bottom: blocks, readout and choose. Its family says what each block holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +11,8 @@ from steerscope.export.tensors import GROUP
 
 TOP = 10
 
-Steer = Callable[[int, str], str]
-"""Takes a layer and its MLP's output, and adds the steering to it."""
+Steer = Callable[[int, Residual], str]
+"""Takes a layer and its output, and gives that output's update with the steering added."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,10 @@ class Distribution:
     group_maxima: str
 
 
-class Network(Layers):
-    def blocks(self, ids: str, lengths: Lengths, steer: Steer) -> tuple[list[str], str]:
+class ModelGraph(Layers):
+    """Writes the model's parts into a graph."""
+
+    def blocks(self, ids: str, lengths: Lengths, steering: Sequence[Steer]) -> tuple[list[str], str]:
         """The L + 1 residuals [rows, positions, hidden], and the last one normalised."""
         levels = []
         h = Residual(self.embed(ids))
@@ -42,7 +44,9 @@ class Network(Layers):
             levels.append(level)
             h = Residual(level, self.linear(self._attend(k, qkv, lengths), f"{k}.out"))
             attended, gated = self.normed_swiglu(h, f"{k}.mlp_norm", f"{k}.gate", f"{k}.up")
-            h = Residual(attended, steer(k, self.linear(gated, f"{k}.down")))
+            h = Residual(attended, self.linear(gated, f"{k}.down"))
+            for steer in steering:
+                h = Residual(attended, steer(k, h))
         level, normed = self.add_and_norm(h, self.small("final_norm"))
         return [*levels, level], normed
 
@@ -104,7 +108,7 @@ class Network(Layers):
 
     def _attend(self, k: int, qkv: str, lengths: Lengths) -> str:
         g, shape = self.graph, self.tensors.shape
-        if f"{k}.q_norm" in self.tensors.small:
+        if shape.blocks[k].qk_norms:
             counts = g.constant([shape.heads, shape.kv_heads, shape.kv_heads])
             q, key, v = g.ops("Split", 3, g.reshape(qkv, 0, 0, -1, shape.head_size), counts, axis=2)
             q, key = self.norm(q, self.small(f"{k}.q_norm")), self.norm(key, self.small(f"{k}.k_norm"))

@@ -7,9 +7,10 @@ import onnx
 
 from steerscope.export import graphs
 from steerscope.export.assets import Asset, write_asset
+from steerscope.export.edits import EDITS_PER_LAYER
 from steerscope.export.known_answer import check_graph, known_answer
 from steerscope.export.layers import Precision, Target
-from steerscope.export.schema import CpuGraphs, GpuGraphs, Graphs, Network, StoredTensor, TensorSet
+from steerscope.export.schema import CpuGraphs, EditingGraphs, EditingGraphsByPrecision, GpuGraphs, GraphAssets, Network, StoredTensor, TensorSet
 from steerscope.export.tensors import Tensors, always_float32, arrange
 from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.methods.means import default_layer
@@ -38,6 +39,7 @@ def export_network(
         padded_token_count=tensors.padded_token_count,
         context_length=context_length,
         default_layer=default_layer(shape.layers),
+        edits_per_layer=EDITS_PER_LAYER,
         float16_safe=float16_safe,
         weights=_write_weights(tensors, root),
         graphs=_write_graphs(tensors, root),
@@ -45,14 +47,19 @@ def export_network(
     )
 
 
-def export_tuned_lens(lens: TunedLens, root: Path) -> Asset:
+def export_translator(lens: TunedLens, root: Path) -> Asset:
+    """Writes the graph of a fitted `lens` under the site's folder `root`."""
     return _write_graph(graphs.translator(lens), root)
 
 
-def export_onnx(weights: QuantisedWeights, folder: Path, precision: Precision = "float32") -> Path:
-    context_length = min(weights.config.get("max_position_embeddings", 2048), STANDALONE_CONTEXT)
+def export_onnx(weights: QuantisedWeights, folder: Path, precision: Precision = "float32", edits: bool = False) -> Path:
+    """Writes `weights` as `folder`/model.onnx, whose activations have this `precision`, and gives its path.
+
+    With `edits` the graph has further inputs, for the edit primitive and for directions to read.
+    """
+    context_length = min(weights.architecture.context_length, STANDALONE_CONTEXT)
     partial = folder / "model.onnx.partial"
-    partial.write_bytes(graphs.standalone(arrange(weights, context_length), precision).SerializeToString())
+    partial.write_bytes(graphs.standalone(arrange(weights, context_length), precision, edits).SerializeToString())
     return partial.replace(folder / "model.onnx")
 
 
@@ -73,7 +80,7 @@ def _write_weights(tensors: Tensors, root: Path) -> TensorSet:
     return TensorSet(asset=write_asset(content, root), tensors=listed)
 
 
-def _write_graphs(tensors: Tensors, root: Path) -> Graphs:
+def _write_graphs(tensors: Tensors, root: Path) -> GraphAssets:
     # These two are float32 at either precision.
     lens = _write_graph(graphs.gpu_lens(tensors), root)
     readout = _write_graph(graphs.readout(tensors, Target("float32", "inputs")), root)
@@ -81,10 +88,16 @@ def _write_graphs(tensors: Tensors, root: Path) -> Graphs:
     def on_gpu(precision: Precision) -> GpuGraphs:
         return GpuGraphs(
             prefill=_write_graph(graphs.gpu_prefill(tensors, precision), root),
-            step=_write_graph(graphs.gpu_step(tensors, precision, single_row=False), root),
+            step=_write_graph(graphs.gpu_step(tensors, precision), root),
             single_row_step=_write_graph(graphs.gpu_step(tensors, precision, single_row=True), root),
             lens=lens,
             readout=readout,
+        )
+
+    def editing(precision: Precision) -> EditingGraphs:
+        return EditingGraphs(
+            prefill=_write_graph(graphs.gpu_prefill(tensors, precision, edits=True), root),
+            step=_write_graph(graphs.gpu_step(tensors, precision, edits=True), root),
         )
 
     on_cpu = CpuGraphs(
@@ -92,7 +105,7 @@ def _write_graphs(tensors: Tensors, root: Path) -> Graphs:
         unpacked_step=_write_graph(graphs.cpu_step(tensors, unpacked=True), root),
         readout=_write_graph(graphs.readout(tensors, Target("float32", "external")), root),
     )
-    return Graphs(float16=on_gpu("float16"), float32=on_gpu("float32"), cpu=on_cpu)
+    return GraphAssets(float16=on_gpu("float16"), float32=on_gpu("float32"), cpu=on_cpu, editing=EditingGraphsByPrecision(float16=editing("float16"), float32=editing("float32")))
 
 
 def _write_graph(model: onnx.ModelProto, root: Path) -> Asset:

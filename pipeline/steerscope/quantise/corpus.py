@@ -1,4 +1,4 @@
-"""The text that weights and lens are fitted on, and the separate text that they are judged on."""
+"""The calibration data that weights and lenses are fitted on, and the held-out text that scores them."""
 
 from importlib.resources import files
 from typing import TYPE_CHECKING
@@ -17,28 +17,43 @@ PASSAGE_TOKENS = 128
 
 
 class Sample(BaseModel):
+    """One text, as token ids."""
+
     ids: list[int]
     start: int
     """The first position whose prediction counts: a prompt is not the model's to predict."""
 
 
 class Texts(BaseModel):
+    """Samples of two kinds."""
+
     chat: list[Sample]
     """The model's own replies, each after its prompt."""
     human: list[Sample]
+    """Passages of prose and code."""
 
     @property
     def samples(self) -> list[Sample]:
+        """Both kinds."""
         return self.chat + self.human
 
 
 class Corpus(BaseModel):
+    """Calibration data (`fit`), and text that nothing is fitted on (`held_out`)."""
+
     fit: Texts
     held_out: Texts
 
 
 def gather_corpus(model: "LanguageModel", settings: QuantisationSettings) -> Corpus:
-    """Calibrated on its own replies alone, a model is hardly truer on human text, so both are mixed."""
+    """Samples the model's own replies, and tokenises passages of human text.
+
+    Both are needed: calibration on replies alone hardly lowers the error on human text.
+
+    Args:
+        model: It writes the replies.
+        settings: How many replies and passages, and where the passages come from.
+    """
     check_values(model.network)
     prompts = files(__package__).joinpath("prompts.txt").read_text(encoding="utf-8").splitlines()
     held_out_prompts = prompts[MAX_REPLIES:] if settings.method == "gptq" else prompts[MAX_REPLIES::3]

@@ -1,4 +1,4 @@
-"""How true the shipped weights are to the checkpoint, on held-out text."""
+"""How close the quantised weights stay to the checkpoint, on held-out text."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,8 +12,8 @@ from steerscope import progress
 from steerscope.errors import SteerscopeError
 from steerscope.quantise.corpus import Corpus, Sample
 from steerscope.quantise.figures import Closeness, Fidelity
-from steerscope.quantise.passes import Batch, Pass, product
-from steerscope.quantise.weights import EMBEDDING, HEAD, QuantisedWeights
+from steerscope.quantise.passes import ForwardPass, PaddedBatch, product
+from steerscope.quantise.weights import QuantisedWeights
 from steerscope.reference import Reference
 
 if TYPE_CHECKING:
@@ -26,9 +26,14 @@ WATCHED = (functional.embedding, functional.linear, Tensor.add)
 
 @torch.no_grad()
 def measure_fidelity(model: "LanguageModel", weights: QuantisedWeights, corpus: Corpus) -> Fidelity:
-    """`model` must still have its original weights.
+    """The KL divergence and top-token agreement of quantised weights, and their largest activation.
 
-    Exported graphs are held to the numpy reference, so this also holds the reference to transformers.
+    Exported graphs are checked against the numpy reference, so this also checks that against transformers.
+
+    Args:
+        model: It must still have its original weights.
+        weights: What `quantise` made of it.
+        corpus: Only its held-out text is read.
     """
     shipped = _Shipped(model.network, weights)
     _check_reference(shipped, weights, corpus.held_out.chat[0])
@@ -37,7 +42,7 @@ def measure_fidelity(model: "LanguageModel", weights: QuantisedWeights, corpus: 
     return Fidelity(chat=chat, human=human, peak_activation=shipped.peak)
 
 
-class _Shipped(Pass):
+class _Shipped(ForwardPass):
     """Runs on the shipped weights, and notes the largest activation."""
 
     def __init__(self, network: Any, weights: QuantisedWeights) -> None:
@@ -46,7 +51,7 @@ class _Shipped(Pass):
         self._weights = weights
 
     def head(self) -> Tensor:
-        return self._weight(EMBEDDING if self._weights.config["tie_word_embeddings"] else HEAD)
+        return self._weight(f"{self._weights.architecture.head}.weight")
 
     def embed(self, name: str, weight: Tensor, ids: Tensor) -> Tensor:
         return self._weight(name)[ids]
@@ -72,9 +77,11 @@ class _Shipped(Pass):
 
 def _compare(shipped: _Shipped, samples: Sequence[Sample], token_count: int) -> Closeness:
     network = shipped.network
-    batch = Batch.of(samples, network.device)
+    batch = PaddedBatch.of(samples, network.device)
     heads = network.get_output_embeddings().weight[:token_count], shipped.head()[:token_count]
-    states = (run(batch.ids)[batch.scored].split(LOGIT_ROWS) for run in (Pass(network).run, shipped.run))
+    states = (
+        run(batch.ids)[batch.scored].split(LOGIT_ROWS) for run in (ForwardPass(network).run, shipped.run)
+    )
     parts = []
     for pair in zip(*states, strict=True):
         true, rounded = (

@@ -11,6 +11,8 @@ FLOAT16_HEADROOM = 1.5
 
 
 class Closeness(BaseModel):
+    """How close the quantised model's predictions are to the original's, over some tokens."""
+
     kl: float
     """From the original's next-token distribution to the shipped model's, in nats a token."""
     agreement: float
@@ -19,6 +21,7 @@ class Closeness(BaseModel):
 
     @classmethod
     def pooled(cls, parts: Sequence[Self]) -> Self:
+        """The mean of `parts`, weighted by their tokens."""
         tokens = sum(part.tokens for part in parts)
         return cls(
             kl=sum(part.kl * part.tokens for part in parts) / tokens,
@@ -28,6 +31,8 @@ class Closeness(BaseModel):
 
 
 class Fidelity(BaseModel):
+    """What `measure_fidelity` found, on the model's own replies (`chat`) and on `human` text."""
+
     chat: Closeness
     human: Closeness
     peak_activation: float
@@ -35,10 +40,12 @@ class Fidelity(BaseModel):
 
     @property
     def overall(self) -> Closeness:
+        """On both kinds of text."""
         return Closeness.pooled([self.chat, self.human])
 
     @property
     def float16_safe(self) -> bool:
+        """Whether activations stay far enough below float16's limit."""
         return self.peak_activation * FLOAT16_HEADROOM <= FLOAT16_MAX
 
 

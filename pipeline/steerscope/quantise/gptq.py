@@ -1,9 +1,9 @@
 """GPTQ (Frantar et al., 2022): weights are rounded in turn, and later ones make up for each error.
 
 It is written here because the format decides the method: signed float16 scales, zero points tensor by tensor,
-a head that is also the embedding, and no index of groups, which WebGPU's MatMulNBits lacks. So inputs are
-taken by importance only as far as keeps each block together. A block's scale is chosen by rounding the block
-with several, and keeping the one that hurts least.
+a head that is also the embedding, and no index of groups, which WebGPU's MatMulNBits lacks. So activation
+order (by the Hessian's diagonal) sorts whole blocks, and columns within each block. A block's scale is chosen
+by rounding it with several, and keeping the one with the least loss.
 """
 
 import torch
@@ -12,39 +12,41 @@ from torch import Tensor
 from steerscope.quantise.grid import extremes, spanning_grid
 from steerscope.quantise.packed import BLOCK, TOP_CODE, PackedTensor
 
-REACHES = (1.05, 1.0, 0.96, 0.92, 0.88, 0.84)
+CLIP_RATIOS = (1.05, 1.0, 0.96, 0.92, 0.88, 0.84)
 """The grids that are tried, as fractions of the range of a block's weights."""
 CPU_ROWS = 4096
-"""Rows rounded at once: few enough to stay in the cache."""
+"""Rows rounded at once: few enough to stay in the CPU's cache."""
 
 
 def solver_device(device: torch.device) -> torch.device:
-    """Where to factorise matrices: Apple's GPU back end lacks the routines."""
+    """Where to factorise matrices from `device`: Apple's GPU back end lacks the routines."""
     return device if device.type == "cuda" else torch.device("cpu")
 
 
-def damped(gram: Tensor, damping: float) -> Tensor:
-    gram = gram.clone()
-    gram.diagonal().add_(damping * gram.diagonal().mean() + 1e-20)
-    return gram
+def damped(hessian: Tensor, damping: float) -> Tensor:
+    """A copy of `hessian`, with `damping` times the mean of its diagonal added to the diagonal."""
+    hessian = hessian.clone()
+    hessian.diagonal().add_(damping * hessian.diagonal().mean() + 1e-20)
+    return hessian
 
 
 class Rounder:
     """Rounds any matrix W that reads the same inputs X, so that X @ W.T changes little."""
 
-    def __init__(self, gram: Tensor) -> None:
-        """`gram` is X.T @ X, damped."""
-        gram = gram.to(solver_device(gram.device))
-        importance = gram.diagonal().view(-1, BLOCK)
+    def __init__(self, hessian: Tensor) -> None:
+        """`hessian` is X.T @ X, damped."""
+        hessian = hessian.to(solver_device(hessian.device))
+        importance = hessian.diagonal().view(-1, BLOCK)
         self._block_order = importance.sum(1).argsort(descending=True)
         within = importance.argsort(descending=True)[self._block_order]
         self._order = (within + BLOCK * self._block_order[:, None]).flatten()
-        # gram = root @ root.T with root upper triangular, so the loss of errors E [K, N] is |root.T @ E|².
+        # hessian = root @ root.T (Cholesky, upper triangular), so errors E [K, N] cost |root.T @ E|².
         backwards = self._order.flip(0)
-        self._root = torch.linalg.cholesky(gram[backwards][:, backwards]).flip(0, 1)
+        self._root = torch.linalg.cholesky(hessian[backwards][:, backwards]).flip(0, 1)
         self._feedback = (self._root / self._root.diagonal()).T.contiguous()
 
     def __call__(self, weight: Tensor, zero_points: bool) -> PackedTensor:
+        """Rounds `weight` [N, K], with or without `zero_points`."""
         weight = weight.to(self._root)
         parts = [
             self._round(rows.T[self._order].contiguous(), zero_points)
@@ -70,10 +72,10 @@ class Rounder:
 
     def _round_block(self, target: Tensor, block: slice, zero_points: bool) -> tuple[Tensor, Tensor, Tensor]:
         """From [32, N] to codes [32, N], scales [N] and zeros [N]. All grids are tried side by side."""
-        reaches = target.new_tensor(REACHES)[:, None]
+        ratios = target.new_tensor(CLIP_RATIOS)[:, None]
         low, high = extremes(target, dim=0)
-        scales, zeros = (part.flatten() for part in spanning_grid(low * reaches, high * reaches, zero_points))
-        ideal = (target.repeat(1, len(REACHES)) / scales).add_(zeros)  # [32, grids * N]
+        scales, zeros = (part.flatten() for part in spanning_grid(low * ratios, high * ratios, zero_points))
+        ideal = (target.repeat(1, len(CLIP_RATIOS)) / scales).add_(zeros)  # [32, grids * N]
         misses = torch.zeros_like(ideal)
         for index, feedback in enumerate(self._feedback[block, block]):
             wanted = torch.addmv(ideal[index], misses[:index].T, feedback[:index])

@@ -10,6 +10,7 @@ SMALLEST_SCALE = 2.0**-24  # The least that float16 holds; it keeps a block of z
 
 @torch.no_grad()
 def round_plainly(weight: Tensor, zero_points: bool = False) -> PackedTensor:
+    """Round-to-nearest for `weight` [N, K], on a symmetric grid unless it gets `zero_points`."""
     blocks = weight.float().unflatten(1, (-1, BLOCK))
     scales, zeros = spanning_grid(*extremes(blocks, dim=-1), zero_points)
     codes = (blocks / scales[..., None]).add_(zeros[..., None]).round_().clamp_(0, TOP_CODE).byte()
@@ -19,6 +20,7 @@ def round_plainly(weight: Tensor, zero_points: bool = False) -> PackedTensor:
 
 
 def extremes(blocks: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """The least and greatest of `blocks` along `dim`, widened to include zero."""
     return blocks.amin(dim).clamp_(max=0), blocks.amax(dim).clamp_(min=0)
 
 

@@ -31,10 +31,12 @@ class PackedTensor:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """[N, K]: outputs and inputs."""
         return self.scales.shape[0], self.scales.shape[1] * BLOCK
 
     @property
     def nbytes(self) -> int:
+        """The size of the values, scales and zero points."""
         return sum(part.nbytes for part in vars(self).values() if part is not None)
 
     def dequantise(self) -> np.ndarray:

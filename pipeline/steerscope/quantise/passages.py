@@ -17,6 +17,7 @@ MODULES = ("argparse", "calendar", "difflib", "fractions", "heapq", "random", "s
 
 
 def read_calibration_text(path: str | Path) -> str:
+    """The UTF-8 text at `path`, if it is of a size that can serve as calibration data."""
     with reading(path) as file:
         if (size := file.stat().st_size) > MAX_TEXT_BYTES:
             raise SteerscopeError(

@@ -15,22 +15,25 @@ from steerscope.quantise.corpus import Sample
 
 
 @dataclass(frozen=True)
-class Batch:
+class PaddedBatch:
     """Samples padded on the right, where causal attention needs no mask. Each is [samples, positions]."""
 
     ids: Tensor
     real: Tensor
+    """False at padding."""
     scored: Tensor
+    """True where the prediction counts."""
 
     @classmethod
     def of(cls, samples: Sequence[Sample], device: torch.device) -> Self:
+        """`samples` as one batch on `device`."""
         ids = pad_sequence([torch.tensor(s.ids) for s in samples], batch_first=True, padding_value=-1)
         real = ids >= 0
         scored = real & (torch.arange(ids.shape[1]) >= torch.tensor([[s.start] for s in samples]))
         return cls(ids.clamp(min=0).to(device), real.to(device), scored.to(device))
 
 
-class Pass(TorchFunctionMode):
+class ForwardPass(TorchFunctionMode):
     """Runs the network as it is. Subclasses replace its steps."""
 
     def __init__(self, network: Any) -> None:
@@ -39,19 +42,20 @@ class Pass(TorchFunctionMode):
         self._names = {id(parameter): name for name, parameter in network.named_parameters()}
 
     def run(self, ids: Tensor) -> Tensor:
-        """What the head would read: [samples, positions, hidden]."""
+        """The final norm's output for `ids`: [samples, positions, hidden]."""
         with torch.no_grad(), self:
             return self.network.get_decoder()(input_ids=ids, use_cache=False).last_hidden_state.float()
 
     def embed(self, name: str, weight: Tensor, ids: Tensor) -> Tensor:
+        """The rows `ids` of the embedding `weight`, whose tensor is called `name`."""
         return weight[ids]
 
     def multiply(self, name: str, weight: Tensor, inputs: Tensor) -> Tensor:
-        """A linear layer, without its bias."""
+        """The linear layer whose `weight` is called `name`, on `inputs`, without its bias."""
         return product(inputs, weight)
 
     def see(self, function: Callable[..., Any], arguments: Sequence[Any], result: Any) -> None:
-        """Called after every operation."""
+        """Called after every torch `function`, with its `arguments` and `result`."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is functional.embedding:

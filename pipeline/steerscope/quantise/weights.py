@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,13 +14,11 @@ from safetensors.numpy import save_file
 
 from steerscope.core.files import reading
 from steerscope.errors import SteerscopeError
+from steerscope.families import Architecture, describe
 from steerscope.quantise.packed import PackedTensor
 
 if TYPE_CHECKING:
     from steerscope.model.model import LanguageModel
-
-EMBEDDING = "model.embed_tokens.weight"
-HEAD = "lm_head.weight"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +26,18 @@ class QuantisedWeights:
     """Tensors keep the checkpoint's names. A tied head is stored once, as the embedding."""
 
     config: dict[str, Any]
+    """config.json, with transformers' defaults filled in."""
     token_count: int
+    """The tokenizer's size. The embedding may have more rows."""
     packed: dict[str, PackedTensor]
+    """The matrices."""
     floats: dict[str, np.ndarray]
     """Norm weights and biases, as float32."""
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        """What the family makes of `config`."""
+        return describe(self.config)
 
     @property
     def nbytes(self) -> int:
@@ -38,21 +45,24 @@ class QuantisedWeights:
         return sum(p.nbytes for p in self.packed.values()) + sum(2 * f.size for f in self.floats.values())
 
     def array(self, name: str) -> np.ndarray:
+        """The tensor `name`, as float32."""
         return self.floats[name] if name in self.floats else self.packed[name].dequantise()
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """Every tensor, as float32."""
         return {name: self.array(name) for name in self}
 
     def __iter__(self) -> Iterator[str]:
         return iter([*self.packed, *self.floats])
 
     def apply(self, model: "LanguageModel") -> None:
-        """Overwrites the model's weights, so that it runs what a visitor's browser runs."""
+        """Overwrites the weights of `model`, so that it runs what a visitor's browser runs."""
         for name in self:
             parameter = model.network.get_parameter(name).detach()
             parameter.copy_(parameter.new_tensor(self.array(name)))
 
     def save(self, path: str | Path) -> None:
+        """Writes a safetensors file at `path`."""
         parts = {
             f"{name}:{field}": array
             for name, tensor in self.packed.items()
@@ -64,6 +74,7 @@ class QuantisedWeights:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """Reads the file that `save` wrote at `path`."""
         with reading(path) as file:
             try:
                 return cls._read(file)

@@ -31,8 +31,7 @@ def open_project(path: Path, quick: bool = False) -> Project:
         text = read_calibration_text(config.calibration_text) if config.calibration_text else None
     with blaming("`model`"):
         checkpoint = open_checkpoint(config.model, config.revision)
-        check_exportable(checkpoint.config)
-    trained_context = checkpoint.config.get("max_position_embeddings", DEFAULT_CONTEXT)
+        trained_context = check_exportable(checkpoint.config).context_length
     with blaming("`context_length`"):
         if (config.context_length or 0) > trained_context:
             raise SteerscopeError(
@@ -41,7 +40,7 @@ def open_project(path: Path, quick: bool = False) -> Project:
     settings = QUICK if quick else QuantisationSettings(text=text)
     return Project(
         config=config,
-        shipped=ShippedModel(checkpoint, settings, tuned_lens=config.tuned_lens and not quick),
+        shipped=ShippedModel(checkpoint, settings, [] if quick else config.lenses),
         subjects=[read_subject(slider, checkpoint) for slider in config.sliders],
         context_length=config.context_length or min(DEFAULT_CONTEXT, trained_context),
         calibration_folder=path.parent / "calibration",

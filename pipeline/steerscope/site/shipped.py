@@ -1,5 +1,6 @@
 """The model as visitors get it, and the stages that make it. torch is loaded only if one has to run."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,16 +10,17 @@ from pydantic import BaseModel
 from steerscope import quantise
 from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.model.checkpoint import Checkpoint
-from steerscope.quantise import Corpus, Fidelity, LensAgreement, QuantisationSettings, QuantisedWeights
+from steerscope.quantise import Corpus, Fidelity, QuantisationSettings, QuantisedWeights
 from steerscope.site.cache import Stage, file_digest, run_stage
+from steerscope.site.lenses import FITTED_LENSES, RAW
 from steerscope.source import code_digest
 
 if TYPE_CHECKING:
     from steerscope.api import Model
 
-_WEIGHTS_FILE, _LENS_FILE = "weights.safetensors", "lens.safetensors"
+_WEIGHTS_FILE = "weights.safetensors"
 # What every stage that runs the model depends on.
-MODEL_CODE = ("api.py", "core", "backends", "model", "methods", "quantise", "site/shipped.py")
+MODEL_CODE = ("api.py", "core", "families", "backends", "model", "methods", "quantise", "site/shipped.py")
 
 
 class Quantised(BaseModel):
@@ -26,16 +28,20 @@ class Quantised(BaseModel):
     fidelity: Fidelity
 
 
-class FittedLens(BaseModel):
-    sha256: str | None
-    agreement: LensAgreement
+class MeasuredLenses(BaseModel):
+    """Both are by name. The raw lens has an agreement, and no file."""
+
+    sha256: dict[str, str]
+    agreement: dict[str, list[float]]
 
 
 class ShippedModel:
-    def __init__(self, checkpoint: Checkpoint, settings: QuantisationSettings, tuned_lens: bool) -> None:
+    """`checkpoint` quantised with `settings`, and the `lenses`, of `FITTED_LENSES`, that are fitted to it."""
+
+    def __init__(self, checkpoint: Checkpoint, settings: QuantisationSettings, lenses: Sequence[str] = ()) -> None:
         self.checkpoint = checkpoint
         self.settings = settings
-        self._wants_tuned_lens = tuned_lens
+        self._lens_names = list(lenses)
 
     @cached_property
     def original(self) -> "Model":
@@ -69,22 +75,30 @@ class ShippedModel:
         return QuantisedWeights.load(self._quantised.folder / _WEIGHTS_FILE)
 
     @cached_property
-    def lens(self) -> Stage[FittedLens]:
-        def make(folder: Path) -> FittedLens:
-            from steerscope.methods.lenses import tuned_fitting
+    def lens_stage(self) -> Stage[MeasuredLenses]:
+        def make(folder: Path) -> MeasuredLenses:
+            from steerscope.methods.lenses.tuned_fitting import lens_agreement
 
-            lens = tuned_fitting.fit_tuned_lens(self.model, self.corpus) if self._wants_tuned_lens else None
-            if lens:
-                lens.save(folder / _LENS_FILE)
-            agreement = tuned_fitting.lens_agreement(self.model, self.corpus, lens)
-            return FittedLens(sha256=file_digest(folder / _LENS_FILE) if lens else None, agreement=agreement)
+            found = MeasuredLenses(sha256={}, agreement={})
+            for name in names:
+                lens = FITTED_LENSES[name].fit(self.model, self.corpus)
+                lens.save(folder / f"{name}.lens")
+                found.sha256[name] = file_digest(folder / f"{name}.lens")
+                measured = lens_agreement(self.model, self.corpus, lens)
+                found.agreement |= {RAW: measured.raw, name: measured.tuned or []}
+            if not names:
+                found.agreement[RAW] = lens_agreement(self.model, self.corpus).raw
+            return found
 
-        news = "Fitted the tuned lens" if self._wants_tuned_lens else "Measured the lens"
-        return run_stage("lens", [self.key, self.corpus, self._wants_tuned_lens], FittedLens, make, news)
+        names = self._lens_names
+        done = f"Fitted the {' and the '.join(names)} lens" if names else "Measured the lens"
+        inputs = [self.key, self.corpus, names, code_digest("site/lenses.py")]
+        return run_stage("lens", inputs, MeasuredLenses, make, done)
 
     @cached_property
-    def tuned_lens(self) -> TunedLens | None:
-        return TunedLens.load(self.lens.folder / _LENS_FILE) if self.lens.value.sha256 else None
+    def lenses(self) -> dict[str, TunedLens]:
+        """The fitted ones, by name."""
+        return {name: TunedLens.load(self.lens_stage.folder / f"{name}.lens") for name in self._lens_names}
 
     @property
     def _recipe(self) -> list[str]:

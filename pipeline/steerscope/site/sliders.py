@@ -26,6 +26,7 @@ from steerscope.evaluation.effort import Effort
 from steerscope.evaluation.judges import Judge
 from steerscope.evaluation.splits import split_prompts
 from steerscope.export.assets import Asset, write_asset
+from steerscope.families import describe
 from steerscope.methods.pairs import check_pairs, read_pairs, read_prompts
 from steerscope.methods.sources import read_direction
 from steerscope.methods.transferring import finish_transfer, residual_norms
@@ -61,7 +62,7 @@ class BuiltSlider:
 
 def read_subject(slider: SliderConfig, checkpoint: Checkpoint) -> Subject:
     """Reads and checks every file that the slider names. Only a direction needs the weights downloaded."""
-    place, layers = f"The slider {slider.name!r}", checkpoint.config["num_hidden_layers"]
+    place, layers = f"The slider {slider.name!r}", describe(checkpoint.config).layers
     with blaming(f"{place}, `layer`"):
         if slider.layer is not None and slider.layer >= layers:
             raise SteerscopeError(

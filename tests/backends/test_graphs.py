@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import steerscope as ss
-from steerscope.model import graphs
+from steerscope.backends.packed import cuda_graphs as graphs
 from tests.support.yardstick import random_direction
 
 ON_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -1,6 +1,6 @@
 """Activations taken from chosen layers at chosen positions, with a record of how they were taken."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Annotated, Any, Literal, Self, get_args
@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator
 
+from steerscope.core.edits import list_positions
 from steerscope.core.files import Stored, first_problem, pack, unpack
 from steerscope.core.identity import ModelIdentity, common_model
 from steerscope.core.intervention import Intervention
+from steerscope.core.sites import Point, Site
 from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
 
@@ -29,7 +31,7 @@ class CaptureSpec(BaseModel):
 
     `position` is a name, or token indices (negative ones count from the end). `source` is the prompt alone,
     the prompt and reply as they were generated, or a transcript run again. `stage` says whether a layer is
-    read before or after the edits at that layer.
+    read before or after the edits at that layer. `point` is the place in each layer, as in `Site`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -38,6 +40,7 @@ class CaptureSpec(BaseModel):
     position: Position = "last_prompt_token"
     source: Source = "prompt"
     stage: Stage = "before_steering"
+    point: Point = Field("residual", exclude_if=lambda point: point == "residual")
 
     @field_validator("layers")
     @classmethod
@@ -52,6 +55,7 @@ class CaptureSpec(BaseModel):
         return (position,) if isinstance(position, Integral) else position
 
     def model_post_init(self, _context: Any) -> None:
+        self.sites[-1].check()
         if self.source == "prompt" and self.position in ("last_reply_token", "reply_mean"):
             raise ValueError(f'position "{self.position}" needs source "generation" or "replay"')
 
@@ -62,6 +66,11 @@ class CaptureSpec(BaseModel):
             return cls(**settings)
         except ValidationError as error:
             raise SteerscopeError(f"Cannot capture: {first_problem(error)}.") from None
+
+    @property
+    def sites(self) -> list[Site]:
+        """What is read, for each layer."""
+        return [Site(layer, self.point) for layer in self.layers]
 
     @property
     def one_row_each(self) -> bool:
@@ -137,6 +146,58 @@ class Capture(Stored):
             )
         return self[layer]
 
+    def patch(
+        self,
+        positions: int | Iterable[int] | None = None,
+        layers: int | Sequence[int] | None = None,
+        *,
+        to: int | Iterable[int] | None = None,
+        example: int | None = None,
+        strength: float = 1.0,
+    ) -> Intervention:
+        """Activation patching: puts these activations in place of another run's own.
+
+        Args:
+            positions: Which captured tokens. By default, all of them. Negative ones count from the last
+                captured token, and are written as far from the end of the other run's prompt.
+            layers: Which captured layers. By default, all of them.
+            to: Where to write each of them, if not at the same position. A captured mean needs it.
+            example: Which text, if the capture holds several.
+            strength: 1 replaces the activations, and less goes part of the way.
+
+        Example:
+            >>> patch = model.capture([clean], layers=[8], position="all").patch(positions=[3])
+            >>> model.generate(corrupt, patch)
+        """
+        if example not in range(len(self.examples)) and (example is not None or len(self.examples) > 1):
+            raise SteerscopeError(f"Say which text to patch from: example=0 to {len(self.examples) - 1}.")
+        row_at = {int(self.positions[row]): row for row in np.flatnonzero(self.example_of == (example or 0))}
+        if POOLED in row_at and (to is None or positions is not None):
+            raise SteerscopeError("A mean has no position. Say only where to write it, as in to=[3].")
+        sources = list(row_at) if positions is None else list_positions(positions)
+        targets = sources if to is None else list_positions(to)
+        rows = [
+            row_at.get(at + max(row_at) + 1 if at < 0 and positions is not None else at) for at in sources
+        ]
+        if None in rows:
+            raise SteerscopeError(
+                f"Position {sources[rows.index(None)]} was not captured, only {list(row_at)!s:.80}."
+            )
+        if len(rows) not in (1, len(targets)):
+            raise SteerscopeError(
+                f"There are {len(rows)} positions to patch from, but {len(targets)} in `to`."
+            )
+        places = [targets] if len(rows) == 1 else [[at] for at in targets]
+        fields = {"kind": "patch", "point": self.spec.point, "scope": "all", "strength": strength}
+        return Intervention.of(
+            self.model,
+            (
+                fields | {"layer": layer, "positions": at, "vector": self[layer][row]}
+                for layer in (self.layers if layers is None else np.ravel(layers).tolist())
+                for row, at in zip(rows, places, strict=True)
+            ),
+        )
+
     @classmethod
     def from_residuals(
         cls,
@@ -173,7 +234,9 @@ class Capture(Stored):
             cut_off=cut_off if spec.source == "generation" else None,
             bos=bos,
             intervention=intervention.digest if intervention and edits else None,
-            steered_layers=sorted({edit.layer for edit in edits if edit.strength}),
+            steered_layers=sorted(
+                {edit.layer for edit in edits if edit.strength and edit.point == spec.point}
+            ),
             norms=dict(zip(spec.layers, norms.tolist(), strict=True)),
         )
         activations = {layer: rows[:, index] for index, layer in enumerate(spec.layers)}

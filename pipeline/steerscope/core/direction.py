@@ -1,17 +1,20 @@
 """A direction: the vector that each of its layers gains at strength 1."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from steerscope.core.files import Stored, first_problem, pack, unpack
+from steerscope.core.edits import Gate, Normalisation, Positions, Scope, position_fields, strength_fields
+from steerscope.core.files import Stored, pack, unpack
 from steerscope.core.identity import ModelIdentity, common_model
-from steerscope.core.intervention import Edit, Intervention, Normalisation, Scope
+from steerscope.core.intervention import Intervention
+from steerscope.core.readers import Reader
+from steerscope.core.sites import Point, Site
 from steerscope.core.vectors import Floats, as_vector, length, with_length
 from steerscope.errors import SteerscopeError
 
@@ -119,52 +122,144 @@ class Direction(Stored):
 
     def steer(
         self,
-        strength: float,
-        scope: Scope = "generated_tokens",
+        strength: float | Iterable[float],
+        positions: Positions = "generated_tokens",
         normalisation: Normalisation | None = None,
+        *,
+        when: Gate | None = None,
+        point: Point = "residual",
+        scope: Scope | None = None,
     ) -> Intervention:
-        """Adds `strength` times each vector.
+        """Adds `strength` times each layer's vector.
 
-        With a `normalisation`, the vectors' own lengths are set aside, and strength is a fraction of the
-        residual's length ("residual_norm") or the length added ("plain").
+        Args:
+            strength: A number, or one for each position in turn. The last of them holds from there on.
+            positions: "generated_tokens" (from the last prompt token on), "prompt", "all", or token indices.
+                Negative indices count from the end of the prompt.
+            normalisation: Sets the vectors' own lengths aside. Strength is then a fraction of the residual's
+                length ("residual_norm") or the length added ("plain").
+            when: Acts only on tokens that pass a threshold, such as `probe.above(0.5)`. The probe must read
+                the same site or an earlier one.
+            point: "residual", "attention" or "mlp"; or "embedding", for a direction at layer 0.
+            scope: Another name for `positions`.
+
+        Example:
+            >>> model.generate("Describe a Monday.", cheer.steer(0.3))
+            >>> cheer.steer([0.6, 0.3, 0.0])  # fades over the reply's first tokens
         """
-        if self.low_vectors and isinstance(strength, Real):
-            return self.side(strength).steer(strength, scope, normalisation)
-        if normalisation == "residual_norm":
-            return self.norm_matched().steer(strength, scope)
-        if normalisation == "plain":
-            return self._unit()._intervention(kind="add", strength=strength, scope=scope)
-        if normalisation is not None:
+        strengths = strength_fields(strength)
+        where = position_fields(scope or positions) | {"when": when, "point": point}
+        if normalisation not in (None, "residual_norm", "plain"):
             raise SteerscopeError(f'Normalisation is "residual_norm" or "plain", not {normalisation!r}.')
-        return self._intervention(kind="add", strength=strength, scope=scope)
 
-    def project_out(self, strength: float = 1.0, scope: Scope = "all") -> Intervention:
-        """Removes the residual's component along the direction; a strength below 1 removes part of it."""
+        def add(side: Self, **fields: Any) -> Intervention:
+            if normalisation:
+                side = side.norm_matched() if normalisation == "residual_norm" else side._unit()
+            return side._intervention(kind="add", **fields, **where)
+
+        high = add(self.side(1), **strengths)
+        if not self.low_vectors:
+            return high
+        if not (profile := high.edits[0].profile):
+            return high if high.edits[0].strength >= 0 else add(self.side(-1), **strengths)
+        above, below = ([bound(factor, 0.0) for factor in profile] for bound in (max, min))
+        return add(self.side(1), profile=above) + add(self.side(-1), profile=below)
+
+    def project_out(
+        self,
+        strength: float | Iterable[float] = 1.0,
+        positions: Positions = "all",
+        *,
+        when: Gate | None = None,
+        point: Point = "residual",
+        scope: Scope | None = None,
+    ) -> Intervention:
+        """Ablates the direction: removes the component along it. A strength below 1 removes part of it.
+
+        The arguments are those of `steer`.
+        """
+        fields = strength_fields(strength) | position_fields(scope or positions)
+        return self._axis("Project out")._intervention(kind="project_out", when=when, point=point, **fields)
+
+    def clamp(
+        self,
+        low: float | None = None,
+        high: float | None = None,
+        positions: Positions = "all",
+        *,
+        when: Gate | None = None,
+        point: Point = "residual",
+    ) -> Intervention:
+        """Keeps the component along the direction, at length one, from `low` to `high`.
+
+        Give either bound or both; equal bounds set the component. The other arguments are those of `steer`.
+
+        Example:
+            >>> model.generate(prompt, refusal.clamp(high=0.0))
+        """
+        fields = position_fields(positions) | {"low": low, "high": high}
+        return self._axis("Clamp")._intervention(kind="clamp", when=when, point=point, **fields)
+
+    def swap(
+        self,
+        other: "Direction",
+        strength: float | Iterable[float] = 1.0,
+        positions: Positions = "all",
+        *,
+        when: Gate | None = None,
+        point: Point = "residual",
+    ) -> Intervention:
+        """Exchanges the components along this direction and `other`, both at length one.
+
+        It acts at each layer in turn, so a second layer exchanges back whatever the first one's swap carried
+        there. `other` must have the same layers. The other arguments are those of `steer`.
+
+        Example:
+            >>> model.generate(prompt, france.swap(japan))
+        """
+        if not isinstance(other, Direction):
+            raise SteerscopeError(f"A direction is swapped with another direction, not with {other!r:.80}.")
+        if self.layers != other.layers:
+            raise SteerscopeError(
+                f"Cannot swap layers {self.layers} with {other.layers}. Pick the same with .at(layer)."
+            )
+        own = replace(self._axis("Swap"), model=common_model("directions", [self.model, other.model]))
+        fields = strength_fields(strength) | position_fields(positions)
+        return own._intervention(other._axis("Swap").vectors, kind="swap", when=when, point=point, **fields)
+
+    @property
+    def reader(self) -> Reader:
+        """Reads the residual's component along the direction at length one, which is what `clamp` bounds."""
+        if len(self.vectors) > 1:
+            raise SteerscopeError(
+                f"A reading is of one layer, not of {self.layers}. Pick one with .at(layer)."
+            )
+        [(layer, unit)] = self.side(1)._unit().vectors.items()
+        return Reader(Site(layer), unit, model=self.model)
+
+    def _axis(self, verb: str) -> Self:
         if self.low_vectors:
             raise SteerscopeError(
-                "This direction has a vector for each side. Project out .side(1) or .side(-1), "
+                f"This direction has a vector for each side. {verb} .side(1) or .side(-1), "
                 'or fit it with method="means".'
             )
-        return self._unit()._intervention(kind="project_out", strength=strength, scope=scope)
+        return self._unit()
 
     def _unit(self) -> Self:
         return replace(self.map(lambda _, vector: with_length(vector, 1.0)), norms={})
 
-    def _intervention(self, **settings: Any) -> Intervention:
-        def edit(layer: int, vector: Floats) -> Edit:
+    def _intervention(self, others: Mapping[int, Floats] | None = None, /, **fields: Any) -> Intervention:
+        def edit(layer: int, vector: Floats) -> dict[str, Any]:
             matched = math.isclose(length(vector), self.norms.get(layer, -1.0), rel_tol=1e-4)
-            return Edit(
-                layer=layer,
-                vector=vector,
-                normalisation="residual_norm" if matched else "plain",
-                feature=self.provenance.get("feature"),
-                **settings,
-            )
+            return fields | {
+                "layer": layer,
+                "vector": vector,
+                "other": others[layer] if others else None,
+                "normalisation": "residual_norm" if matched else "plain",
+                "feature": self.provenance.get("feature"),
+            }
 
-        try:
-            return Intervention(model=self.model, edits=tuple(edit(*item) for item in self.vectors.items()))
-        except ValidationError as error:
-            raise SteerscopeError(f"Cannot steer: {first_problem(error)}.") from None
+        return Intervention.of(self.model, [edit(*item) for item in self.vectors.items()])
 
     def __add__(self, other: "Direction") -> "Direction":
         if not isinstance(other, Direction):

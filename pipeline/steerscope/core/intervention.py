@@ -1,77 +1,56 @@
-"""What to do to the residual stream: immutable, serialisable and named by its content."""
+"""What to do to a model's activations: immutable, serialisable and named by its content."""
 
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    FailFast,
-    FiniteFloat,
-    NonNegativeInt,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, FailFast, ValidationError
 
+from steerscope.core.edits import Edit, Gate
 from steerscope.core.files import first_problem
 from steerscope.core.identity import ModelIdentity, common_model
-from steerscope.core.vectors import Vector, length
 from steerscope.errors import SteerscopeError
 
-Scope = Literal["generated_tokens", "prompt", "all"]
-Normalisation = Literal["residual_norm", "plain"]
-
-# Far above any residual's length, and far enough below float32's limit that squares stay finite.
-MAX_PUSH = 1e12
-
-
-class Edit(BaseModel):
-    """One change to the output `h` of block `layer`.
-
-    `add` gives `h + strength * vector`. `project_out` gives `h - strength * (h · u) u`, where `u` is `vector`
-    at length one. `normalisation` and `feature` only record where the vector came from.
-    """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    kind: Literal["add", "project_out"] = "add"
-    layer: NonNegativeInt
-    scope: Scope = "generated_tokens"
-    strength: FiniteFloat = 1.0
-    vector: Vector
-    normalisation: Normalisation = "plain"
-    feature: NonNegativeInt | None = None
-
-    @model_validator(mode="after")
-    def _check_size(self) -> Self:
-        if self.kind == "project_out" and not self.vector.any():
-            raise ValueError("a vector of zeros cannot be projected out")
-        if abs(self.strength) * length(self.vector) > MAX_PUSH:
-            raise ValueError(f"strength {self.strength:g} times the vector's length is over {MAX_PUSH:g}")
-        return self
-
-    def describe(self) -> dict[str, Any]:
-        """Everything but the numbers, which their hash stands for."""
-        vector_hash = hashlib.sha256(self.vector.astype("<f4").tobytes()).hexdigest()
-        # Adding zero makes -0.0 and 0.0 the same strength.
-        return self.model_dump(exclude={"vector"}) | {"strength": self.strength + 0.0, "vector": vector_hash}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Edit) and self.describe() == other.describe()
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.describe().values()))
+_SHOWN_EDITS = 8
 
 
 class Intervention(BaseModel):
-    """Edits, applied in order. With none, it is the unsteered model."""
+    """Edits. Those at one site are applied in order. With none, it is the unsteered model.
+
+    Directions, probes and captures make them, and `+` joins them.
+
+    Args:
+        model: The checkpoint that the edits were made for. Any other is then refused.
+        edits: The `Edit`s.
+
+    Example:
+        >>> both = cheer.steer(0.3, positions=[4, 5]) + refusal.project_out()
+        >>> Intervention.from_json(both.to_json()) == both
+        True
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     version: Literal[1] = 1
     model: ModelIdentity | None = None
     edits: Annotated[tuple[Edit, ...], FailFast()] = ()
+
+    @classmethod
+    def of(cls, model: ModelIdentity | None, edits: Iterable[dict[str, Any]]) -> Self:
+        """From each `Edit`'s fields, with a user's mistakes told plainly."""
+        edits = list(edits)
+        if any(not isinstance(edit.get("when"), Gate | None) for edit in edits):
+            raise SteerscopeError("`when` takes a threshold on a reading, such as probe.above(0.5).")
+        try:
+            return cls(model=model, edits=tuple(Edit(**edit) for edit in edits))
+        except ValidationError as error:
+            raise SteerscopeError(f"Cannot steer: {first_problem(error)}.") from None
+
+    @property
+    def needs(self) -> set[str]:
+        """What a back end must support to run this."""
+        return {feature for edit in self.edits for feature in edit.needs}
 
     @property
     def digest(self) -> str:
@@ -83,6 +62,26 @@ class Intervention(BaseModel):
         """Refuses an intervention that was made for another checkpoint, or does not fit this one."""
         for edit in self.edits:
             identity.check_fits("intervention", self.model, {edit.layer: edit.vector.size})
+            if edit.when and edit.when.fingerprint not in (None, identity.fingerprint):
+                raise SteerscopeError(f"The reader in `when` was made for another model, not for {identity}.")
+
+    def check_positions(self, prompt_length: int, longest: float) -> None:
+        """Refuses positions that a text of up to `longest` tokens, with such a prompt, cannot have."""
+        for edit in self.edits:
+            positions = edit.positions or ()
+            if outside := [at for at in positions if not -prompt_length <= at < longest]:
+                reply = (
+                    f" and its reply up to {longest - prompt_length}"
+                    if outside[0] > 0 and longest > prompt_length
+                    else ""
+                )
+                raise SteerscopeError(
+                    f"Cannot edit position {outside[0]}: the prompt has {prompt_length} tokens{reply}."
+                )
+            if len(edit.listed_strengths(prompt_length)) < len(positions):
+                raise SteerscopeError(
+                    f"Two of the positions {list(positions)} are one token, in a prompt of {prompt_length}."
+                )
 
     def __add__(self, other: "Intervention") -> "Intervention":
         if not isinstance(other, Intervention):
@@ -100,16 +99,19 @@ class Intervention(BaseModel):
         return hash(self.digest)
 
     def __repr__(self) -> str:
-        edits = (f"{e.kind} {e.strength:g} at layer {e.layer} on {e.scope}" for e in self.edits)
+        edits = list(map(str, self.edits[:_SHOWN_EDITS]))
+        edits += [f"and {len(self.edits) - len(edits)} more"] * (len(self.edits) > len(edits))
         return f"Intervention({self.digest[:12]}: {'; '.join(edits) or 'none'})"
 
     __str__ = __repr__
 
     def to_json(self) -> str:
+        """The text that `from_json` and the server read."""
         return self.model_dump_json()
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Reads what `to_json` wrote."""
         try:
             return cls.model_validate_json(text)
         except ValidationError as error:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from steerscope.core.capture import CaptureSpec
 from steerscope.core.intervention import Intervention
+from steerscope.core.readers import as_readers
 from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
 
@@ -40,8 +41,13 @@ class Row:
     """Asks for the residuals of the prompt, or of the prompt and the reply, with the last step."""
     loop_guard: bool | None = None
     """Bans a token that would take an exact loop further. On, unless a repetition penalty is given."""
+    readers: Mapping[str, Any] = field(default_factory=dict)
+    """Probes, directions, features or `Reader`s by name. Each step then has their `readings`."""
+    capture_after: bool = False
+    """Asks for the capture's layers after the edits there too, whatever its stage."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "readers", as_readers(self.readers))
         object.__setattr__(
             self, "stop", (self.stop,) if isinstance(self.stop, str) else tuple(self.stop or ())
         )
@@ -80,7 +86,9 @@ class Row:
 
 def check_settings(settings: Mapping[str, Any]) -> None:
     known = [
-        setting.name for setting in fields(Row) if setting.name not in ("ids", "intervention", "capture")
+        setting.name
+        for setting in fields(Row)
+        if setting.name not in ("ids", "intervention", "capture", "capture_after")
     ]
     if unknown := sorted(settings.keys() - known):
         raise SteerscopeError(f"There is no setting {unknown[0]}. The settings are {', '.join(known)}.")
@@ -103,6 +111,10 @@ class Step:
     """[L + 1, hidden] after steering, at the position that chose this token."""
     captured: Floats | None = None
     """[tokens, spec.layers, hidden]; the tokens leave out an end token."""
+    captured_after: Floats | None = None
+    """The same after the edits at those layers, if the row has `capture_after`."""
+    readings: Mapping[str, float] = field(default_factory=dict)
+    """Each of the row's readers, at the position that chose this token."""
 
     def check_finite(self) -> None:
         if self.finish == "not_finite":
@@ -121,6 +133,11 @@ class Reply:
     def ids(self) -> list[int]:
         """With the end token, if there was one."""
         return [step.token for step in self.steps]
+
+    @property
+    def readings(self) -> dict[str, list[float]]:
+        """For each of the row's readers, its value at each step."""
+        return {name: [step.readings[name] for step in self.steps] for name in self.steps[0].readings}
 
     @property
     def finish(self) -> Finish | None:

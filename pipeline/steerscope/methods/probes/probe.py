@@ -11,7 +11,8 @@ from steerscope.core.capture import Capture, CaptureSpec
 from steerscope.core.direction import Direction
 from steerscope.core.files import Stored, first_problem, pack, unpack
 from steerscope.core.identity import ModelIdentity
-from steerscope.core.intervention import Intervention, Normalisation, Scope
+from steerscope.core.edits import Normalisation, Scope
+from steerscope.core.intervention import Intervention
 from steerscope.core.vectors import Vector
 from steerscope.errors import SteerscopeError
 from steerscope.methods.probes.report import ProbeReport

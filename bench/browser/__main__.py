@@ -7,7 +7,7 @@ import re
 import time
 from pathlib import Path
 
-from bench.browser.cases import all_cases
+from bench.browser.cases import all_cases, beside_baseline
 from bench.browser.harness import START_SECONDS, BrowserError, find_chromium, launch
 from bench.browser.report import Results
 from bench.browser.runner import Runner, Settings
@@ -18,6 +18,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("site", type=Path, help="a folder that `steerscope site` wrote")
     add("--peers", type=Path, help="a folder that `python -m bench.browser.peers` wrote")
+    add("--baseline", type=Path, help="another built site, which is measured in turns with the first")
     add("--out", type=Path, default=Path("bench/results"), help="for results.json and results.md")
     add("--browser", default=find_chromium(), help="a binary, or a script that launches one")
     add("--flag", action="append", default=[], help="for the browser, as --flag=--name")
@@ -31,7 +32,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--timeout", type=float, default=30, help="seconds for one load or one reply")
     add("--budget", type=float, default=math.inf, help="seconds after which nothing more is started")
     args = parser.parse_args()
-    for folder, file in [(args.site, "manifest.json"), (args.peers, "peers.json")]:
+    for folder, file in [
+        (args.site, "manifest.json"),
+        (args.baseline, "manifest.json"),
+        (args.peers, "peers.json"),
+    ]:
         if folder and not (folder / file).exists():
             parser.error(f"{folder} has no {file}")
     return args
@@ -53,7 +58,7 @@ def main() -> None:
         context_length=manifest["network"]["contextLength"],
         peer_dtype=peers.get("dtype"),
     )
-    folders = {"site": args.site} | ({"peers": args.peers} if peers else {})
+    folders = {name: folder for name in ("site", "baseline", "peers") if (folder := getattr(args, name))}
     with launch(args.browser, folders, args.flag) as browser:
         machine = browser.top.call("/bench/frames.js", "describeBrowser", timeout=START_SECONDS)
         on_gpu = args.backend == "webgpu"
@@ -63,7 +68,7 @@ def main() -> None:
         if not chosen:
             raise SystemExit("\n".join(["--only matches none of the cases:", *(case.name for case in cases)]))
         results = Results(args.out, {"model": manifest["source"]["name"], "peers": peers, **machine})
-        Runner(browser, settings, results).run(chosen)
+        Runner(browser, settings, results).run(beside_baseline(chosen) if args.baseline else chosen)
     print(results.markdown())
     if any(outcome.errors for outcome in results.outcomes.values()):
         raise SystemExit(1)

@@ -1,7 +1,7 @@
 """What is measured: the engines, their cases and the prompts."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 NEXT_CHAPTER = "Chapter 2: The Stranger\n\nThe storm began at midnight, when"
@@ -50,6 +50,16 @@ def all_cases(precisions: list[str], with_peers: bool) -> list[Case]:
         *(Case("load", engine) for engine in [*peers, two_rows]),
         Case("endurance", two_rows),
     ]
+
+
+def beside_baseline(cases: list[Case]) -> list[Case]:
+    """Each of Steerscope's cases is followed by the same case on the other build."""
+    paired = []
+    for case in cases:
+        paired.append(case)
+        if case.engine.module == "steerscope":
+            paired.append(replace(case, engine=replace(case.engine, module="baseline")))
+    return paired
 
 
 def request(case: Case, tokens: int, long_days: int) -> dict[str, Any]:

@@ -147,11 +147,11 @@ def test_the_prompts_lens_pins_and_capture_match_the_reference(model, reference)
 
 
 def test_the_tuned_lens_is_pythons_and_comes_only_when_asked_for(model, reference, tiny_site):
-    [chunk] = read_manifest(tiny_site).lens.tuned.chunks
+    [chunk] = read_manifest(tiny_site).lenses["tuned"].translator.chunks
     assert not any(chunk.path in str(request) for request in model.host.requests)
     readings = model.call("readPromptLens", {"promptIds": PROMPT, "positions": [5], "tuned": True})
     assert any(chunk.path in str(request) for request in model.host.requests)
-    lens = shipped_model(tiny_site).tuned_lens
+    lens = shipped_model(tiny_site).lenses["tuned"]
     logits = reference.logits(lens.translate(reference.forward(PROMPT)[[5]]))
     assert_lenses_match(readings, softmax(logits / lens.temperature[:, None]))
 

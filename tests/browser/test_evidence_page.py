@@ -60,7 +60,7 @@ def test_it_states_verdicts_fidelity_and_lens_agreement(page, host, manifest, ti
     text = page.inner_text("main")
     assert tiny_calibration.high.reason in text and "has not been calibrated" in text
     assert page.get_by_role("row", name="Both").inner_text().split() == ["Both", "2,000", "0.100", "85.0%"]
-    first = [f"{levels[1]:.0%}" for levels in (manifest.lens.raw_agreement, manifest.lens.tuned_agreement)]
+    first = [f"{manifest.lenses[name].agreement[1]:.0%}" for name in ("raw", "tuned")]
     assert page.locator("#lens ~ details tbody tr").nth(1).inner_text().split() == ["0", *first]
 
 

@@ -12,7 +12,7 @@ from steerscope.export.package import export_onnx
 from steerscope.export.plain_run import run_standalone, standalone_session
 from steerscope.export.tensors import arrange
 from steerscope.quantise import QUICK, quantise
-from steerscope.reference import Reference, softmax
+from steerscope.reference import Reference, Term, softmax
 
 PROMPT, NEXT = list(range(50, 59)), [70, 71]
 OUTPUTS = ("lens_ids", "lens_probs", "logits")
@@ -41,6 +41,29 @@ def test_plain_onnxruntime_steers_and_reads_the_lens_as_the_reference(
         np.testing.assert_allclose(probs, best, atol=tolerance)
         np.testing.assert_allclose(np.take_along_axis(every, ids, -1), best, atol=tolerance)
         np.testing.assert_allclose(softmax(logits), every[:, -1], atol=tolerance)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("float16", 1e-2)])
+def test_with_edits_each_row_takes_its_own_in_order_and_is_read_at_every_token(
+    weights, tmp_path, precision, tolerance
+):
+    path = export_onnx(weights, tmp_path, precision, edits=True)
+    onnx.checker.check_model(path, full_check=True)
+    reference = Reference(weights.config, weights.arrays(), weights.token_count)
+    random = np.random.default_rng(0)
+    a, b = random.standard_normal((2, 128)).astype(np.float32) / 128**0.5
+    varying = random.standard_normal(len(PROMPT + NEXT))
+    own = [Term(1, a, b, varying, 0.1, -0.2, 0.3), Term(0, b, a, varying), Term(1, b, a, varying, low=0)]
+    steering = random.standard_normal((3, 3, 128)).astype(np.float32) / 10
+    session = standalone_session(path)
+    for terms in ([[], own, own[::-1]], [[], [], []]):
+        steps = run_standalone(session, PROMPT, NEXT, steering, terms, [(2, a), (1, b)])
+        readings = np.concatenate([step["readings"] for step in steps], axis=1)
+        for row in range(3):
+            h = reference.forward(PROMPT + NEXT, steering[row], len(PROMPT) - 1, terms[row])
+            np.testing.assert_allclose(readings[row].T, [h[:, 3] @ a, h[:, 2] @ b], atol=tolerance)
+    [unread] = run_standalone(session, PROMPT, [], steering)
+    assert unread["readings"].shape == (3, len(PROMPT), 0)
 
 
 def test_a_build_refuses_a_graph_that_differs_from_the_reference(weights):

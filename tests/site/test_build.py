@@ -69,7 +69,9 @@ def news(monkeypatch):
 def test_a_site_has_all_that_its_manifest_names(tiny_site):
     named = []
     json.loads((tiny_site / "manifest.json").read_text(), object_hook=lambda part: named.append(part))
-    paths = {part.get(key) for part in named for key in ("path", "tunedPath")} - {None}
+    paths = {path for part in named for path in (part.get("path"), *part.get("lensPaths", {}).values())} - {
+        None
+    }
     present = set(publish.files_under(tiny_site))
     assert paths == {name for name in present if name.startswith(("assets/", "recordings/"))}
     assert {
@@ -103,7 +105,7 @@ def test_a_recording_is_what_the_reference_computes_from_the_shipped_weights(tin
 
     assert np.abs(expected.ravel() - reply.lens.probs).max() < 1e-3
     assert reply.ids != recording(tiny_site, example.unsteered.path).ids
-    assert recording(tiny_site, run.tuned_path).lens != reply.lens
+    assert recording(tiny_site, run.lens_paths["tuned"]).lens != reply.lens
     assert example.prompt in "".join(prompt.texts)
 
 

@@ -70,7 +70,7 @@ def read_manifest(site):
 
 def shipped_model(site):
     """For a site from `build_site`, which gives calibrated weights a tuned lens and plain ones none."""
-    return open_project(site.parent / "site.toml", quick=read_manifest(site).lens.tuned is None).shipped
+    return open_project(site.parent / "site.toml", quick="tuned" not in read_manifest(site).lenses).shipped
 
 
 def reference_of(site):

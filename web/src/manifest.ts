@@ -17,7 +17,12 @@ export interface Manifest {
   tokenizer: Tokenizer;
   runtime: Runtime;
   decoding: Decoding;
-  lens: Lens;
+  /**
+   * By name, starting with "raw".
+   */
+  lenses: {
+    [k: string]: Lens;
+  };
   sliders: Slider[];
   page: Page;
 }
@@ -41,9 +46,13 @@ export interface Network {
    * Where a slider that is made in the browser steers.
    */
   defaultLayer: number;
+  /**
+   * How many edits one row may have at one layer, beside its added vector.
+   */
+  editsPerLayer: number;
   float16Safe: boolean;
   weights: TensorSet;
-  graphs: Graphs;
+  graphs: GraphAssets;
   knownAnswer: KnownAnswer;
 }
 /**
@@ -73,10 +82,11 @@ export interface StoredTensor {
   offset: number;
   size: number;
 }
-export interface Graphs {
+export interface GraphAssets {
   float16: GpuGraphs;
   float32: GpuGraphs;
   cpu: CpuGraphs;
+  editing: EditingGraphsByPrecision;
 }
 export interface GpuGraphs {
   prefill: Asset;
@@ -89,6 +99,17 @@ export interface CpuGraphs {
   step: Asset;
   unpackedStep: Asset;
   readout: Asset;
+}
+export interface EditingGraphsByPrecision {
+  float16: EditingGraphs;
+  float32: EditingGraphs;
+}
+/**
+ * They take an edit table too. A visitor who only adds vectors never downloads them.
+ */
+export interface EditingGraphs {
+  prefill: Asset;
+  step: Asset;
 }
 /**
  * A short steered run by the numpy reference, which a GPU must reproduce before it is trusted.
@@ -142,12 +163,19 @@ export interface Decoding {
   repeatLimits: number[];
 }
 export interface Lens {
+  title: string;
+  /**
+   * A sentence on what its guesses do not show.
+   */
+  caveat: string | null;
   /**
    * For each level, how often its top token is the final one on held-out text.
    */
-  rawAgreement: number[] | null;
-  tunedAgreement: number[] | null;
-  tuned: Asset | null;
+  agreement: number[];
+  /**
+   * The graph that rewrites residuals on their way to the readout. The raw lens has none.
+   */
+  translator: Asset | null;
 }
 export interface Slider {
   name: string;
@@ -207,11 +235,16 @@ export interface Example {
 }
 export interface RecordedRun {
   strength: number;
+  /**
+   * The recording through the raw lens.
+   */
   path: string;
   /**
-   * The same recording through the tuned lens.
+   * The same through other lenses, by name. Not every run has them.
    */
-  tunedPath: string | null;
+  lensPaths: {
+    [k: string]: string;
+  };
 }
 /**
  * A reply, or a prompt, run at build time on the shipped weights. Each is a JSON file of its own.

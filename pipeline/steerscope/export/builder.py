@@ -39,14 +39,14 @@ class Builder:
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> str:
         """Declares an input. In its `shape`, a string names a size that varies."""
-        self._inputs[name] = helper.make_tensor_value_info(name, _element_type(dtype), shape)
+        self._inputs[name] = _declared(name, dtype, shape)
         return name
 
     def output(self, name: str, value: str, dtype: DTypeLike, shape: Shape) -> None:
         """Makes `value` the output called `name`."""
         # Renamed, because an Identity node would be a buffer copy, which is not a recorded dispatch.
         self._renamed[value] = name
-        self._outputs.append(helper.make_tensor_value_info(name, _element_type(dtype), shape))
+        self._outputs.append(_declared(name, dtype, shape))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64, name: str | None = None) -> str:
         """An initialiser that holds `value`. One with a `name` is stored once, however often it is used."""
@@ -92,7 +92,7 @@ class Builder:
 
         def branch(body: Callable[[], str]) -> onnx.GraphProto:
             outer, self._nodes = self._nodes, []
-            result = helper.make_tensor_value_info(body(), _element_type(dtype), None)
+            result = _declared(body(), dtype)
             inner, self._nodes = self._nodes, outer
             return helper.make_graph(inner, self._fresh("branch"), [], [result])
 
@@ -100,19 +100,14 @@ class Builder:
         return self.op("If", condition, then_branch=branch(then), else_branch=unchanged)
 
     def loop(self, turns: str, body: Callable[[str, str], str], start: str, dtype: DTypeLike) -> str:
-        """A Loop node: `start`, after `body` has been given the turn's number and the value, `turns` times."""
+        """A Loop node: from `start`, it takes `turns` times what `body` makes of the turn and the value."""
         turn, going, value = (self._fresh(name) for name in ("turn", "going", "value"))
         outer, self._nodes = self._nodes, []
-        outputs = [(self.op("Identity", going), np.bool_, []), (body(turn, value), dtype, None)]
+        outputs = [_declared(self.op("Identity", going), np.bool_, []), _declared(body(turn, value), dtype)]
         inner, self._nodes = self._nodes, outer
-        inputs = [(turn, np.int64, []), (going, np.bool_, []), (value, dtype, None)]
-        declared = (
-            [helper.make_tensor_value_info(name, _element_type(kind), shape) for name, kind, shape in values]
-            for values in (inputs, outputs)
-        )
-        return self.op(
-            "Loop", turns, ABSENT, start, body=helper.make_graph(inner, self._fresh("body"), *declared)
-        )
+        inputs = [_declared(turn, np.int64, []), _declared(going, np.bool_, []), _declared(value, dtype)]
+        graph = helper.make_graph(inner, self._fresh("body"), inputs, outputs)
+        return self.op("Loop", turns, ABSENT, start, body=graph)
 
     def model(self) -> onnx.ModelProto:
         """The finished graph."""
@@ -126,6 +121,10 @@ class Builder:
 
     def _fresh(self, kind: str) -> str:
         return f"{kind}_{next(self._numbers)}"
+
+
+def _declared(name: str, dtype: DTypeLike, shape: Shape | None = None) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, _element_type(dtype), shape)
 
 
 def _element_type(dtype: DTypeLike) -> int:

@@ -4,36 +4,43 @@ import numpy as np
 import onnx
 
 from steerscope.export.builder import Builder
-from steerscope.export.layers import Precision, Target
-from steerscope.export.network import TOP, Distribution, Lengths, Network, Steer
+from steerscope.export.edits import EditTable
+from steerscope.export.layers import Precision, Residual, Target
+from steerscope.export.network import TOP, Distribution, Lengths, ModelGraph, Steer
 from steerscope.export.tensors import Tensors
 from steerscope.methods.lenses.tuned import TunedLens
 
 
-def gpu_prefill(tensors: Tensors, precision: Precision) -> onnx.ModelProto:
+def gpu_prefill(tensors: Tensors, precision: Precision, edits: bool = False) -> onnx.ModelProto:
+    """Fills the KV cache from a prompt, and gives its residuals. With `edits` it takes an edit table."""
     g = Builder("prefill")
-    net = Network(g, tensors, Target(precision, "inputs"))
+    net = ModelGraph(g, tensors, Target(precision, "inputs"))
     ids = g.input("input_ids", np.int32, ["rows", "positions"])
-    levels, _ = net.blocks(ids, _given_lengths(g), lambda _layer, update: update)
+    steering = [EditTable(net, "positions").in_fixed_places] if edits else []
+    levels, _ = net.blocks(ids, _given_lengths(g), steering)
     for number, level in enumerate(levels):
         g.output(f"level.{number}", level, net.dtype, ["rows", "positions", tensors.shape.hidden_size])
     return g.model()
 
 
-def gpu_step(tensors: Tensors, precision: Precision, single_row: bool) -> onnx.ModelProto:
+def gpu_step(
+    tensors: Tensors, precision: Precision, single_row: bool = False, edits: bool = False
+) -> onnx.ModelProto:
+    """One token for each row. With `single_row` more kernels fuse. With `edits` it takes an edit table."""
     g = Builder("step")
-    net = Network(g, tensors, Target(precision, "inputs", single_row))
+    net = ModelGraph(g, tensors, Target(precision, "inputs", single_row))
     hidden = tensors.shape.hidden_size
 
-    def steer(layer: int, update: str) -> str:
+    def steer(layer: int, h: Residual) -> str:
         # The flag is a constant by the time a session is made, so an unsteered layer costs no dispatch.
         flag = g.external(f"steers.{layer}", np.bool_, [1])
         vector = g.input(f"steering.{layer}", net.dtype, ["rows", 1, hidden])
-        return g.when(flag, lambda: g.op("Add", update, vector), update, net.dtype)
+        return g.when(flag, lambda: g.op("Add", h.update, vector), h.update, net.dtype)
 
     ids = g.input("input_ids", np.int32, ["rows", 1])
     net.fix_residual_shape(g.op("Concat", g.op("Shape", ids), g.constant([hidden]), axis=0), net.dtype)
-    levels, normed = net.blocks(ids, _given_lengths(g), steer)
+    steering = [steer, EditTable(net, 1).in_fixed_places] if edits else [steer]
+    levels, normed = net.blocks(ids, _given_lengths(g), steering)
     residuals = g.cast(g.op("Concat", *levels, axis=1), np.float32)
     g.output("residuals", residuals, np.float32, ["rows", len(levels), hidden])
     logits = net.logits(g.cast(normed, np.float32))
@@ -45,9 +52,10 @@ def gpu_step(tensors: Tensors, precision: Precision, single_row: bool) -> onnx.M
 def cpu_step(tensors: Tensors, unpacked: bool) -> onnx.ModelProto:
     """Serves the prompt too, since each further session would hold its own copy of the weights."""
     g = Builder("step")
-    net = Network(g, tensors, Target("float32", "external", unpacked=unpacked))
+    net = ModelGraph(g, tensors, Target("float32", "external", unpacked=unpacked))
     ids = g.input("input_ids", np.int32, ["rows", "positions"])
-    levels, normed = net.blocks(ids, _given_lengths(g), _steer_last_position(net, ids))
+    steering = [_steer_last_position(net, ids), EditTable(net, "positions").in_a_loop]
+    levels, normed = net.blocks(ids, _given_lengths(g), steering)
     residuals = g.op("Concat", *(g.unsqueeze(level, 2) for level in levels), axis=2)
     g.output(
         "residuals", residuals, np.float32, ["rows", "positions", len(levels), tensors.shape.hidden_size]
@@ -64,7 +72,7 @@ def gpu_lens(tensors: Tensors) -> onnx.ModelProto:
     The head works in tiles of 16 levels, so to leave that one out can save a whole tile.
     """
     g = Builder("lens")
-    net, layers = Network(g, tensors, Target("float32", "inputs")), tensors.shape.layers
+    net, layers = ModelGraph(g, tensors, Target("float32", "inputs")), tensors.shape.layers
     residuals = g.input("residuals", np.float32, ["rows", layers + 1, tensors.shape.hidden_size])
     earlier = g.op("Slice", residuals, g.constant([0]), g.constant([layers]), g.constant([1]))
     sizes = g.constant([layers, tensors.shape.hidden_size])
@@ -75,9 +83,9 @@ def gpu_lens(tensors: Tensors) -> onnx.ModelProto:
 
 
 def readout(tensors: Tensors, target: Target) -> onnx.ModelProto:
-    """The lens of kept residuals, with the tuned lens's temperatures and pinned tokens."""
+    """The lens of kept residuals, with a fitted lens's temperatures and pinned tokens."""
     g = Builder("readout")
-    net, levels = Network(g, tensors, target), tensors.shape.layers + 1
+    net, levels = ModelGraph(g, tensors, target), tensors.shape.layers + 1
     residuals = g.input("residuals", np.float32, ["rows", levels, tensors.shape.hidden_size])
     softmax = net.softmax(net.readout(residuals, g.input("temperature", np.float32, [levels, 1])))
     pinned = g.op("Gather", softmax.weights, g.input("pinned_ids", np.int32, ["pinned"]), axis=2)
@@ -87,7 +95,7 @@ def readout(tensors: Tensors, target: Target) -> onnx.ModelProto:
 
 
 def translator(lens: TunedLens) -> onnx.ModelProto:
-    """The tuned lens, with its weights: it rewrites residuals on their way to the readout."""
+    """A fitted lens, with its weights: it rewrites residuals on their way to the readout."""
     g = Builder("translator")
     levels, hidden = lens.bias.shape
     down, up, bias, temperature = (
@@ -102,19 +110,25 @@ def translator(lens: TunedLens) -> onnx.ModelProto:
     return g.model()
 
 
-def standalone(tensors: Tensors, precision: Precision) -> onnx.ModelProto:
-    """One file for plain onnxruntime: logits and lens of the last position."""
+def standalone(tensors: Tensors, precision: Precision, edits: bool = False) -> onnx.ModelProto:
+    """One file for plain onnxruntime: logits and lens of the last position.
+
+    With `edits` it also takes an edit table, and reads directions at every position.
+    """
     g = Builder("model")
-    net = Network(g, tensors, Target(precision, "embedded"))
+    net = ModelGraph(g, tensors, Target(precision, "embedded"))
     ids = g.input("input_ids", np.int32, ["rows", "positions"])
     total = g.cast(g.op("Add", _size(g, "past.0.key", 2), _size(g, ids, 1)), np.int32)
     last_position = g.op("Expand", g.op("Sub", total, g.constant(1, np.int32)), _size(g, ids, 0))
-    levels, normed = net.blocks(ids, Lengths(last_position, total), _steer_last_position(net, ids))
+    steering = [_steer_last_position(net, ids), *([EditTable(net, "positions").in_a_loop] if edits else [])]
+    levels, normed = net.blocks(ids, Lengths(last_position, total), steering)
     residuals = g.cast(g.op("Concat", *(_last(g, level) for level in levels), axis=1), np.float32)
     _add_lens(net, net.softmax(net.readout(residuals)))
     logits = net.logits(g.cast(g.reshape(_last(g, normed), 0, -1), np.float32))
     logits = g.op("Slice", logits, g.constant([0]), g.constant([tensors.token_count]), g.constant([1]))
     g.output("logits", logits, np.float32, ["rows", tensors.token_count])
+    if edits:
+        _add_readings(net, levels)
     return g.model()
 
 
@@ -122,7 +136,7 @@ def _given_lengths(g: Builder) -> Lengths:
     return Lengths(g.input("last_position", np.int32, ["rows"]), g.input("total_length", np.int32, [1]))
 
 
-def _steer_last_position(net: Network, ids: str) -> Steer:
+def _steer_last_position(net: ModelGraph, ids: str) -> Steer:
     g, shape = net.graph, net.tensors.shape
     vectors = g.input("steering_vec", np.float32, ["rows", shape.layers, shape.hidden_size])
     scale = g.reshape(g.input("steering_scale", np.float32, ["rows"]), -1, 1, 1)
@@ -130,14 +144,14 @@ def _steer_last_position(net: Network, ids: str) -> Steer:
     earlier = g.op("Sub", _size(g, ids, 1), g.constant([1]))
     padding = g.op("Concat", earlier, g.constant([0]), axis=0)
 
-    def steer(layer: int, update: str) -> str:
+    def steer(layer: int, h: Residual) -> str:
         vector = g.op("Gather", scaled, g.constant([layer]), axis=1)
-        return g.op("Add", update, g.op("Pad", vector, padding, "", g.constant([1])))
+        return g.op("Add", h.update, g.op("Pad", vector, padding, "", g.constant([1])))
 
     return steer
 
 
-def _add_choice(net: Network, logits: str, previous: str, penalises: str) -> None:
+def _add_choice(net: ModelGraph, logits: str, previous: str, penalises: str) -> None:
     """`penalises` is a constant by the time a session is made, so a penalty that is off costs no dispatch."""
     g = net.graph
     shape: list[int | str] = ["rows", net.tensors.padded_token_count]
@@ -148,7 +162,16 @@ def _add_choice(net: Network, logits: str, previous: str, penalises: str) -> Non
     g.output("chosen", net.choose(scores, g.input("offsets", np.float32, shape)), np.int32, ["rows", 1])
 
 
-def _add_lens(net: Network, softmax: Distribution) -> None:
+def _add_readings(net: ModelGraph, levels: list[str]) -> None:
+    g, hidden = net.graph, net.tensors.shape.hidden_size
+    by_layer = g.op("Concat", *(g.unsqueeze(level, 2) for level in levels[1:]), axis=2)
+    read = g.cast(g.op("Gather", by_layer, g.input("read_layers", np.int32, ["readers"]), axis=2), np.float32)
+    products = g.op("Mul", read, g.input("read_vec", np.float32, ["readers", hidden]))
+    readings = g.op("ReduceSum", products, g.constant([3]), keepdims=0)
+    g.output("readings", readings, np.float32, ["rows", "positions", "readers"])
+
+
+def _add_lens(net: ModelGraph, softmax: Distribution) -> None:
     ids, probs = net.top_tokens(softmax)
     shape: list[int | str] = ["rows", net.tensors.shape.layers + 1, TOP]
     net.graph.output("lens_ids", ids, np.int32, shape)

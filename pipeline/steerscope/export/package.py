@@ -10,7 +10,16 @@ from steerscope.export.assets import Asset, write_asset
 from steerscope.export.edits import EDITS_PER_LAYER
 from steerscope.export.known_answer import check_graph, known_answer
 from steerscope.export.layers import Precision, Target
-from steerscope.export.schema import CpuGraphs, EditingGraphs, EditingGraphsByPrecision, GpuGraphs, GraphAssets, Network, StoredTensor, TensorSet
+from steerscope.export.schema import (
+    CpuGraphs,
+    EditingGraphs,
+    EditingGraphsByPrecision,
+    GpuGraphs,
+    GraphAssets,
+    Network,
+    StoredTensor,
+    TensorSet,
+)
 from steerscope.export.tensors import Tensors, always_float32, arrange
 from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.methods.means import default_layer
@@ -52,14 +61,18 @@ def export_translator(lens: TunedLens, root: Path) -> Asset:
     return _write_graph(graphs.translator(lens), root)
 
 
-def export_onnx(weights: QuantisedWeights, folder: Path, precision: Precision = "float32", edits: bool = False) -> Path:
+def export_onnx(
+    weights: QuantisedWeights, folder: Path, precision: Precision = "float32", edits: bool = False
+) -> Path:
     """Writes `weights` as `folder`/model.onnx, whose activations have this `precision`, and gives its path.
 
     With `edits` the graph has further inputs, for the edit primitive and for directions to read.
     """
     context_length = min(weights.architecture.context_length, STANDALONE_CONTEXT)
     partial = folder / "model.onnx.partial"
-    partial.write_bytes(graphs.standalone(arrange(weights, context_length), precision, edits).SerializeToString())
+    partial.write_bytes(
+        graphs.standalone(arrange(weights, context_length), precision, edits).SerializeToString()
+    )
     return partial.replace(folder / "model.onnx")
 
 
@@ -105,7 +118,12 @@ def _write_graphs(tensors: Tensors, root: Path) -> GraphAssets:
         unpacked_step=_write_graph(graphs.cpu_step(tensors, unpacked=True), root),
         readout=_write_graph(graphs.readout(tensors, Target("float32", "external")), root),
     )
-    return GraphAssets(float16=on_gpu("float16"), float32=on_gpu("float32"), cpu=on_cpu, editing=EditingGraphsByPrecision(float16=editing("float16"), float32=editing("float32")))
+    return GraphAssets(
+        float16=on_gpu("float16"),
+        float32=on_gpu("float32"),
+        cpu=on_cpu,
+        editing=EditingGraphsByPrecision(float16=editing("float16"), float32=editing("float32")),
+    )
 
 
 def _write_graph(model: onnx.ModelProto, root: Path) -> Asset:

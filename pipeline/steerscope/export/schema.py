@@ -36,10 +36,23 @@ class CpuGraphs(Schema):
     readout: Asset
 
 
-class Graphs(Schema):
+class EditingGraphs(Schema):
+    """They take an edit table too. A visitor who only adds vectors never downloads them."""
+
+    prefill: Asset
+    step: Asset
+
+
+class EditingGraphsByPrecision(Schema):
+    float16: EditingGraphs
+    float32: EditingGraphs
+
+
+class GraphAssets(Schema):
     float16: GpuGraphs
     float32: GpuGraphs
     cpu: CpuGraphs
+    editing: EditingGraphsByPrecision
 
 
 class KnownAnswer(Schema):
@@ -65,7 +78,9 @@ class Network(Schema):
     context_length: int
     default_layer: int
     """Where a slider that is made in the browser steers."""
+    edits_per_layer: int
+    """How many edits one row may have at one layer, beside its added vector."""
     float16_safe: bool
     weights: TensorSet
-    graphs: Graphs
+    graphs: GraphAssets
     known_answer: KnownAnswer

@@ -4,6 +4,7 @@ import errno
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from types import NoneType
 
 from safetensors import SafetensorError
@@ -15,10 +16,10 @@ from steerscope.folders import cache_folder
 from steerscope.site import bundled, cache, network, pages, publish
 from steerscope.site.cache import Stage, run_stage
 from steerscope.site.evidence import render_evidence
-from steerscope.site.manifest import Example, Lens, Manifest, Page, Recording, Source
+from steerscope.site.manifest import Example, Manifest, Page, Recording, Source
 from steerscope.site.offline import stamp_offline_worker
 from steerscope.site.project import Project
-from steerscope.site.recordings import DECODING, DRAFT_REPLY_TOKENS, REPLY_TOKENS, Recorder, Runs
+from steerscope.site.recordings import DECODING, DRAFT_REPLY_TOKENS, REPLY_TOKENS, ExampleRecorder, Runs
 from steerscope.site.sliders import (
     build_slider,
     check_sliders,
@@ -58,24 +59,24 @@ def build_site(project: Project, out: Path) -> BuiltSite:
 def _build(project: Project, out: Path) -> BuiltSite:
     config, shipped, quick = project.config, project.shipped, project.quick
     templates = pages.load_templates(config)
-    recorder = Recorder(shipped, config.examples, DRAFT_REPLY_TOKENS if quick else REPLY_TOKENS)
+    recorder = ExampleRecorder(shipped, config.examples, DRAFT_REPLY_TOKENS if quick else REPLY_TOKENS)
     recorder.check_examples(project.context_length)
 
     tokenizer = network.tokenizer_stage(shipped)
     graphs = network.network_stage(shipped, project.context_length)
-    tuned_lens = network.tuned_lens_stage(shipped)
+    lenses = network.lenses_stage(shipped)
     calibrations = {s.name: found for s in project.subjects if (found := _calibration(s, project))}
     sliders = [build_slider(subject, calibrations.get(subject.name), shipped) for subject in project.subjects]
     check = check_sliders(sliders, shipped)
     unsteered = recorder.unsteered()
     steered = {slider.entry.name: recorder.steered(slider.entry, slider.direction) for slider in sliders}
-    stages = [tokenizer, graphs, tuned_lens, unsteered, *steered.values(), *(s.stage for s in sliders)]
+    stages: list[Stage[Any]] = [tokenizer, graphs, lenses, unsteered, *steered.values()]
+    stages += [slider.stage for slider in sliders]
 
     with publish.replacing(out) as site:
         for stage in filter(None, [*stages, _card(project, unsteered)]):
             publish.copy_files(stage.public, site)
         scripts = bundled.write_scripts(site)
-        agreement = shipped.lens.value.agreement
         manifest = Manifest(
             source=_source(project),
             assets_url=config.weights_url,
@@ -84,11 +85,7 @@ def _build(project: Project, out: Path) -> BuiltSite:
             tokenizer=tokenizer.value,
             runtime=bundled.write_runtime(site),
             decoding=DECODING,
-            lens=Lens(
-                raw_agreement=agreement.raw,
-                tuned_agreement=agreement.tuned,
-                tuned=tuned_lens.value if tuned_lens else None,
-            ),
+            lenses=lenses.value,
             sliders=[checked_entry(slider.entry, check) for slider in sliders],
             page=_page(project, unsteered, steered),
         )

@@ -36,7 +36,7 @@ class Stage(Generic[T]):
 
 
 def run_stage(
-    kind: str, inputs: object, result: type[T], make: Callable[[Path], T], news: str | None = None
+    kind: str, inputs: object, result: type[T], make: Callable[[Path], T], message: str | None = None
 ) -> Stage[T]:
     """Calls `make` with an empty folder, unless an unharmed result for the same inputs is there already.
 
@@ -57,8 +57,8 @@ def run_stage(
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
-            if news:
-                progress.say(f"{news} ({time.monotonic() - started:.0f} s)")
+            if message:
+                progress.say(f"{message} ({time.monotonic() - started:.0f} s)")
         os.utime(folder)
     return Stage(adapter.validate_json(stored), folder)
 

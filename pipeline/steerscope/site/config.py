@@ -163,6 +163,11 @@ class SiteConfig(Table):
         [SliderConfig(name=name) for name in BUILTIN_SLIDERS], alias="slider", max_length=MAX_SLIDERS
     )
 
+    @property
+    def lenses(self) -> list[str]:
+        """The names of the lenses to fit."""
+        return ["tuned"] if self.tuned_lens else []
+
     @field_validator("model")
     @classmethod
     def _folder_or_hub_name(cls, model: str, info: ValidationInfo) -> str:

@@ -40,10 +40,13 @@ class Decoding(Schema):
 
 
 class Lens(Schema):
-    raw_agreement: list[float] | None
+    title: str
+    caveat: str | None
+    """A sentence on what its guesses do not show."""
+    agreement: list[float]
     """For each level, how often its top token is the final one on held-out text."""
-    tuned_agreement: list[float] | None
-    tuned: Asset | None
+    translator: Asset | None
+    """The graph that rewrites residuals on their way to the readout. The raw lens has none."""
 
 
 class SliderSide(Schema):
@@ -96,8 +99,9 @@ class Recording(Schema):
 class RecordedRun(Schema):
     strength: float
     path: str
-    tuned_path: str | None
-    """The same recording through the tuned lens."""
+    """The recording through the raw lens."""
+    lens_paths: dict[str, str]
+    """The same through other lenses, by name. Not every run has them."""
 
 
 class Example(Schema):
@@ -127,6 +131,7 @@ class Manifest(Schema):
     tokenizer: Tokenizer
     runtime: Runtime
     decoding: Decoding
-    lens: Lens
+    lenses: dict[str, Lens]
+    """By name, starting with "raw"."""
     sliders: list[Slider]
     page: Page

@@ -1,13 +1,14 @@
-"""The stages that write what a browser needs to run the model: tokenizer, graphs, weights and lens."""
+"""The stages that write what a browser needs to run the model: tokenizer, graphs, weights and lenses."""
 
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from steerscope.export.assets import Asset, write_asset
+from steerscope.export.assets import write_asset
 from steerscope.export.schema import Network
 from steerscope.site.cache import Stage, run_stage
-from steerscope.site.manifest import Tokenizer
+from steerscope.site.lenses import FITTED_LENSES, RAW, RAW_TITLE
+from steerscope.site.manifest import Lens, Tokenizer
 from steerscope.site.shipped import MODEL_CODE, ShippedModel
 from steerscope.source import code_digest
 
@@ -55,12 +56,20 @@ def network_stage(shipped: ShippedModel, context_length: int) -> Stage[Network]:
     )
 
 
-def tuned_lens_stage(shipped: ShippedModel) -> Stage[Asset] | None:
-    def make(folder: Path) -> Asset:
-        from steerscope.export.package import export_tuned_lens
+def lenses_stage(shipped: ShippedModel) -> Stage[dict[str, Lens]]:
+    """The manifest's lenses, and a translator graph for each that was fitted."""
 
-        assert shipped.tuned_lens
-        return export_tuned_lens(shipped.tuned_lens, folder / "public")
+    def make(folder: Path) -> dict[str, Lens]:
+        agreement = measured.agreement
+        lenses = {RAW: Lens(title=RAW_TITLE, caveat=None, agreement=agreement[RAW], translator=None)}
+        for name, lens in shipped.lenses.items():
+            from steerscope.export.package import export_translator
 
-    fitted = shipped.lens.value.sha256
-    return run_stage("lens-graph", [fitted, code_digest(*_CODE)], Asset, make) if fitted else None
+            kind, graph = FITTED_LENSES[name], export_translator(lens, folder / "public")
+            lenses[name] = Lens(
+                title=kind.title, caveat=kind.caveat, agreement=agreement[name], translator=graph
+            )
+        return lenses
+
+    measured = shipped.lens_stage.value
+    return run_stage("lens-graphs", [measured, code_digest(*_CODE, "site/lenses.py")], dict[str, Lens], make)

@@ -33,7 +33,7 @@ Runs = list[list[RecordedRun]]
 
 
 @dataclass(frozen=True)
-class _Take:
+class _Run:
     """One run, before it is read through a lens."""
 
     strength: float
@@ -44,7 +44,7 @@ class _Take:
 
 
 @dataclass(frozen=True)
-class Recorder:
+class ExampleRecorder:
     """Reading the lens costs several times the reply, so only the first example is recorded in full."""
 
     shipped: ShippedModel
@@ -69,7 +69,7 @@ class Recorder:
         def make(folder: Path) -> Runs:
             replies = self._replies([(example, 0.0, Intervention()) for example in self.examples])
             return [
-                [self._write(take, folder, tuned=True) for take in (self._prompt(example), reply)]
+                [self._write(run, folder, every_lens=True) for run in (self._prompt(example), reply)]
                 for example, reply in zip(
                     progress.track(self.examples, "Reading the lens"), replies, strict=True
                 )
@@ -79,10 +79,10 @@ class Recorder:
 
     def steered(self, slider: Slider, direction: Direction) -> Stage[Runs]:
         def make(folder: Path) -> Runs:
-            takes = self._replies([(self.examples[i], s, direction.steer(s)) for i, s in wanted])
+            replies = self._replies([(self.examples[i], s, direction.steer(s)) for i, s in wanted])
             runs: Runs = [[] for _ in self.examples]
-            for (index, _), take in zip(progress.track(wanted, "Reading the lens"), takes, strict=True):
-                runs[index].append(self._write(take, folder, tuned=index == 0))
+            for (index, _), run in zip(progress.track(wanted, "Reading the lens"), replies, strict=True):
+                runs[index].append(self._write(run, folder, every_lens=index == 0))
             return runs
 
         wanted = [(i, strength) for i in range(len(self.examples)) for strength in _strengths(slider, i == 0)]
@@ -93,17 +93,17 @@ class Recorder:
     def _inputs(self) -> list[object]:
         settings = [self.examples, self.reply_tokens]
         code = code_digest("site/recordings.py", "site/manifest.py")
-        return [self.shipped.key, self.shipped.lens.value.sha256, settings, code]
+        return [self.shipped.key, self.shipped.lens_stage.value.sha256, settings, code]
 
-    def _prompt(self, example: str) -> _Take:
+    def _prompt(self, example: str) -> _Run:
         from steerscope.model.text import ReplyText
 
         model = self.shipped.model
         ids, text = model.encode(example), ReplyText(model.vocabulary)
         texts = [model.label(i) if i in model.vocabulary.special_ids else text.push(i) for i in ids]
-        return _Take(0.0, ids, texts, None, model.residuals([ids])[0])
+        return _Run(0.0, ids, texts, None, model.residuals([ids])[0])
 
-    def _replies(self, requests: Sequence[tuple[str, float, Intervention]]) -> list[_Take]:
+    def _replies(self, requests: Sequence[tuple[str, float, Intervention]]) -> list[_Run]:
         from steerscope.core import Row
 
         model = self.shipped.model
@@ -116,29 +116,29 @@ class Recorder:
             for step in model.stream(rows):
                 steps[step.index].append(step)
                 advance(step.finish is not None)
-        return [_take(strength, steps[index]) for index, (_, strength, _) in enumerate(requests)]
+        return [_run_of(strength, steps[index]) for index, (_, strength, _) in enumerate(requests)]
 
-    def _write(self, take: _Take, folder: Path, tuned: bool) -> RecordedRun:
-        lens = self.shipped.tuned_lens if tuned else None
+    def _write(self, run: _Run, folder: Path, every_lens: bool) -> RecordedRun:
+        lenses = self.shipped.lenses if every_lens else {}
         return RecordedRun(
-            strength=take.strength,
-            path=self._write_through(None, take, folder),
-            tuned_path=self._write_through(lens, take, folder) if lens else None,
+            strength=run.strength,
+            path=self._write_through(None, run, folder),
+            lens_paths={name: self._write_through(lens, run, folder) for name, lens in lenses.items()},
         )
 
-    def _write_through(self, lens: TunedLens | None, take: _Take, folder: Path) -> str:
+    def _write_through(self, lens: TunedLens | None, run: _Run, folder: Path) -> str:
         model = self.shipped.model
-        ids, probabilities = model.readout(take.residuals, tuned=lens, top=GUESSES)
+        ids, probabilities = model.readout(run.residuals, tuned=lens, top=GUESSES)
         guessed = ids.ravel().tolist()
         recording = Recording(
-            ids=take.ids,
-            texts=take.texts,
-            finish=take.finish,
-            guarded=_guarded(take.ids, ids[:, -1, 0].tolist()) if take.finish else [],
+            ids=run.ids,
+            texts=run.texts,
+            finish=run.finish,
+            guarded=_guarded(run.ids, ids[:, -1, 0].tolist()) if run.finish else [],
             lens=RecordedLens(
                 ids=guessed, probs=probabilities.astype(float).round(DECIMALS).ravel().tolist()
             ),
-            labels={token: model.label(token) for token in sorted({*take.ids, *guessed})},
+            labels={token: model.label(token) for token in sorted({*run.ids, *guessed})},
         )
         content = recording.model_dump_json().encode()
         path = f"recordings/{digest(content)[:12]}.json"
@@ -147,16 +147,16 @@ class Recorder:
         return path
 
 
-def _take(strength: float, steps: "list[Step]") -> _Take:
+def _run_of(strength: float, steps: "list[Step]") -> _Run:
     finish = steps[-1].finish
     if finish == "not_finite":
         raise SteerscopeError(f"At strength {strength:g} the model's activations are not finite numbers.")
     residuals = np.stack([step.residuals for step in steps if step.residuals is not None])
-    return _Take(strength, [step.token for step in steps], [step.text for step in steps], finish, residuals)
+    return _Run(strength, [step.token for step in steps], [step.text for step in steps], finish, residuals)
 
 
 def _guarded(reply: list[int], top_tokens: list[int]) -> list[int]:
-    """Where the model's top token was banned. The last level is the model's own in either lens."""
+    """Where the model's top token was banned. The last level is the model's own in every lens."""
     guard, positions = LoopGuard(), []
     for position, (token, top) in enumerate(zip(reply, top_tokens, strict=True)):
         if top in guard.banned:

@@ -38,7 +38,9 @@ class MeasuredLenses(BaseModel):
 class ShippedModel:
     """`checkpoint` quantised with `settings`, and the `lenses`, of `FITTED_LENSES`, that are fitted to it."""
 
-    def __init__(self, checkpoint: Checkpoint, settings: QuantisationSettings, lenses: Sequence[str] = ()) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, settings: QuantisationSettings, lenses: Sequence[str] = ()
+    ) -> None:
         self.checkpoint = checkpoint
         self.settings = settings
         self._lens_names = list(lenses)

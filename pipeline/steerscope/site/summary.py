@@ -28,8 +28,9 @@ def _sizes(site: BuiltSite) -> Iterator[str]:
         "The page opens on recorded runs. A visitor who runs a prompt downloads about "
         f"{_megabytes(_download_bytes(manifest))}, once."
     )
-    if manifest.lens.tuned:
-        yield f"Switching on the tuned lens adds {_megabytes(manifest.lens.tuned.size)}."
+    for name, lens in manifest.lenses.items():
+        if lens.translator:
+            yield f"Switching on the {name} lens adds {_megabytes(lens.translator.size)}."
     if total > GITHUB_PAGES_BYTES and not manifest.assets_url:
         yield "That is more than the 1 GB that GitHub Pages allows. There, set `weights_url`."
     if site.quick:

@@ -43,7 +43,8 @@ def dressed_site(tiny_llama, tmp_path_factory):
         slider |= {"usable": [0, 0.36], "evidence": "evidence.html#sliders"}
         slider["low"] |= {"verdict": doubt, "coherent": -0.2}
         slider["high"] |= {"verdict": "works", "coherent": 0.4}
-    manifest["lens"] |= {"rawAgreement": [0.01, 0.05, 0.5, 1], "tunedAgreement": [0.05, 0.3, 0.6, 1]}
+    manifest["lenses"]["raw"]["agreement"] = [0.01, 0.05, 0.5, 1]
+    manifest["lenses"]["tuned"]["agreement"] = [0.05, 0.3, 0.6, 1]
     (site / "manifest.json").write_text(json.dumps(manifest))
 
     path = site / manifest["page"]["examples"][0]["unsteered"]["path"]

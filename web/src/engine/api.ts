@@ -1,8 +1,11 @@
 /** The types of the public module, `steerscope.js`. */
 
+/** Where the model runs. The CPU is many times slower. */
 export type BackendName = "webgpu" | "cpu";
+/** Of the activations. The weights always have 4 bits. */
 export type Precision = "float16" | "float32";
 
+/** How far `load` is. "prepare" follows the last byte. */
 export interface Progress {
   phase: "download" | "prepare";
   loadedBytes: number;
@@ -10,13 +13,16 @@ export interface Progress {
 }
 
 export interface LoadOptions {
+  /** By default WebGPU where it works, and otherwise the CPU. */
   backend?: BackendName | "auto";
+  /** By default float16 where the GPU and the model allow it. */
   precision?: Precision | "auto";
   /** How many rows the first `generate` will have (2 by default). Another count costs a short wait, once. */
   rows?: number;
   /** False runs each step through onnxruntime's own loop, which is several times slower. */
   replay?: boolean;
   onProgress?: (progress: Progress) => void;
+  /** Aborting ends the load, which then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
 
@@ -52,17 +58,100 @@ export interface Prompt {
 /** Slider names and their strengths. `{}` is unsteered. */
 export type Strengths = Record<string, number>;
 
+/**
+ * Where an edit acts. "prompt" ends with the last prompt token, and "generated_tokens" starts with it, since that
+ * token's step chooses the first word. In a list, 0 is the prompt's first token, the reply's tokens follow the
+ * prompt's, and -1 is the last prompt token.
+ */
+export type Positions = "all" | "prompt" | "generated_tokens" | number[];
+
+/** What every edit may have. */
+export interface EditOptions {
+  /** The slider's own by default. It must have a vector at each of them. */
+  layers?: number[];
+  /** "generated_tokens" by default for `add`, and "all" for the others. */
+  positions?: Positions;
+  /** Multiplies the change; 1 by default. With a list of positions, it may be one number for each. */
+  strength?: number | number[];
+}
+
+/** Adds a slider's vector. */
+export interface Add extends EditOptions {
+  add: string;
+}
+
+/** Removes the residual's component along a slider's direction. */
+export interface Ablate extends EditOptions {
+  ablate: string;
+}
+
+/** Bounds the residual's component along a slider's direction, taken at length one. */
+export interface Clamp extends EditOptions {
+  clamp: string;
+  low?: number;
+  high?: number;
+}
+
+/** Exchanges the residual's components along two sliders' directions. It takes the first one's layers. */
+export interface Swap extends EditOptions {
+  swap: [string, string];
+}
+
+/**
+ * The primitive behind the others: `h += clamp(slope * (h · read) + offset, low, high) * write`.
+ * `read` and `write` name sliders, whose vectors are used at their stored length.
+ */
+export interface ReadWrite extends EditOptions {
+  read: string;
+  write: string;
+  /** 1 by default. */
+  slope?: number;
+  /** 0 by default. */
+  offset?: number;
+  low?: number;
+  high?: number;
+}
+
+/**
+ * One change to the residual stream.
+ *
+ * @example
+ * model.generate({ messages, rows: [[], [{ ablate: "refusal" }], [{ clamp: "sentiment", high: 0 }]] });
+ */
+export type Edit = Add | Ablate | Clamp | Swap | ReadWrite;
+
+/** What is done to one row: sliders' strengths, or edits that are applied in order. */
+export type RowSettings = Strengths | Edit[];
+
+/** Reads the residual's component along a slider's direction, taken at length one, after that layer's edits. */
+export interface Reader {
+  slider: string;
+  /** The slider's own by default. */
+  layer?: number;
+}
+
+/** For calls that run a prompt and no reply. */
+export interface Edited {
+  /** None by default. */
+  edits?: Edit[];
+}
+
 export interface GenerateOptions extends Prompt {
   /** One to eight continuations of the prompt, run in one pass. One unsteered row by default. */
-  rows?: Strengths[];
+  rows?: RowSettings[];
+  /** Directions to read at every step, in every row, under names of your choice. */
+  read?: Record<string, Reader>;
   /** Moves sliders, by name, to another layer. */
   layers?: Record<string, number>;
+  /** The site's limit by default. A reply also ends when the context is full. */
   maxTokens?: number;
   /** True by default. "auto" leaves it out where it was measured to slow the reply; `readLens` fills it in. */
   lens?: boolean | "auto";
   /** Feeds these tokens to every row in place of the chosen ones. */
   forceTokens?: number[];
+  /** 0, the default, always takes the likeliest token. */
   temperature?: number;
+  /** Random by default. Rows share their draws, so they differ only by their steering. */
   seed?: number;
   /** transformers' penalty, over generated tokens. None by default. */
   repetitionPenalty?: number;
@@ -78,6 +167,7 @@ export interface Lens {
   probs: Float32Array;
 }
 
+/** One row's token at one step. */
 export interface RowStep {
   /** Null once the row has finished. */
   id: number | null;
@@ -89,8 +179,11 @@ export interface RowStep {
   guarded: boolean;
   /** What each level predicted at the step that chose this token. */
   lens: Lens | null;
+  /** What each reader of `read` gave at that step. Empty once the row has finished. */
+  readings: Record<string, number>;
 }
 
+/** One step of `generate`, with its rows in the order in which they were given. */
 export interface Step {
   /** Names this generation for `readLens`. */
   run: number;
@@ -99,7 +192,9 @@ export interface Step {
 }
 
 export interface LensOptions {
-  /** The tuned lens is downloaded when it is first asked for. */
+  /** One of the site's lenses, by name; "raw" by default. Any other is downloaded when it is first asked for. */
+  lens?: string;
+  /** True stands for `lens: "tuned"`. */
   tuned?: boolean;
   /** Up to 16 token ids whose probability is wanted at every level. */
   pinned?: number[];
@@ -110,6 +205,7 @@ export interface LensReading extends Lens {
   pinned: Float32Array;
 }
 
+/** Two replies to one prompt that differ in the wanted way. Without a prompt, a neutral one is used. */
 export interface Pair {
   prompt?: string | null;
   positive: string;
@@ -127,7 +223,9 @@ export interface Direction {
 
 export interface SliderInfo {
   name: string;
+  /** Where it acts by default. */
   layers: number[];
+  /** The strengths at which it was measured to work, or null. */
   usable: [number, number] | null;
 }
 
@@ -147,29 +245,55 @@ export interface Status {
   sliders: SliderInfo[];
 }
 
+/** A loaded model, from `load`. It runs in a worker. A call that fails throws a `SteerscopeError`. */
 export interface Model extends Readonly<Status> {
+  /** How many blocks the model has. */
   readonly layers: number;
+  /** The width of a residual, and of a direction. */
   readonly hiddenSize: number;
+  /** The most tokens that prompt and reply may have together. */
   readonly contextLength: number;
+  /**
+   * Streams a token for every row at each step.
+   *
+   * @example
+   * for await (const { rows } of model.generate({ messages, rows: [{}, { refusal: 0.4 }] })) {
+   *   console.log(rows.map(({ text }) => text));
+   * }
+   */
   generate(options: GenerateOptions): AsyncGenerator<Step, void>;
   /** The lens at some steps of one row, from residuals that are kept for the two newest runs. */
   readLens(where: { run: number; row: number; steps: number[] } & LensOptions): Promise<LensReading[]>;
-  /** The unsteered lens at some positions of a prompt: what would follow each of those tokens. */
-  readPromptLens(where: Prompt & { positions: number[] } & LensOptions): Promise<LensReading[]>;
-  /** Unsteered residuals, flat [ids.length, hiddenSize] for each layer. */
+  /** The lens at some positions of a prompt: what would follow each of those tokens. */
+  readPromptLens(where: Prompt & Edited & { positions: number[] } & LensOptions): Promise<LensReading[]>;
+  /**
+   * Each token of a prompt, with what the readers gave there.
+   *
+   * @example
+   * const tokens = await model.readPrompt({ text: "What a day!", read: { mood: { slider: "sentiment" } } });
+   * tokens.map(({ id, readings }) => [model.label(id), readings.mood]);
+   */
+  readPrompt(
+    what: Prompt & Edited & { read: Record<string, Reader> },
+  ): Promise<{ id: number; readings: Record<string, number> }[]>;
+  /** A prompt's residuals, flat [ids.length, hiddenSize] for each layer. */
   capture(
-    what: Prompt & { layers: number[] },
+    what: Prompt & Edited & { layers: number[] },
   ): Promise<{ ids: number[]; layers: Record<number, Float32Array> }>;
   /** A slider of the same name is replaced. Aborting ends a fit, which then rejects with the signal's reason. */
   addSlider(source: SliderSource & { signal?: AbortSignal }): Promise<Direction>;
+  /** A slider's vectors, by its name. */
   direction(name: string): Promise<Direction>;
+  /** The ids that the model is given for a prompt. */
   encode(prompt: Prompt): Promise<number[]>;
   /** The ids of a piece of text, with no template or start token. */
   tokenize(text: string): Promise<number[]>;
   /** How to show a token. Part of a character is shown as its bytes, such as `<0xF0>`. */
   label(id: number): string;
+  /** Ends the worker and frees its memory. Every later call fails. */
   dispose(): void;
 }
 
+/** What kind of failure a `SteerscopeError` reports. */
 export type ErrorCode =
   "bad-input" | "prompt-too-long" | "download" | "unsupported" | "device-lost" | "not-finite" | "internal";

@@ -3,6 +3,7 @@
 import { SteerscopeError } from "./errors";
 
 export const MAX_ROWS = 8;
+export const PROMPT_OPTIONS = ["messages", "text", "promptIds", "thinking", "templateOptions"] as const;
 
 export function refuse(message: string): never {
   throw new SteerscopeError("bad-input", message);
@@ -12,6 +13,11 @@ export function checkChoice(name: string, value: unknown, choices: unknown[]): v
   if (!choices.includes(value)) {
     refuse(`${name} is ${show(value)}, but must be one of ${choices.map(show).join(", ")}.`);
   }
+}
+
+/** A misspelt option must not be ignored. */
+export function checkNames(what: string, options: object, names: string[]): void {
+  for (const name of Object.keys(options)) checkChoice(what, name, names);
 }
 
 export function checkNumber(name: string, value: unknown, low: number, high: number): number {

@@ -2,12 +2,12 @@
 
 import type { Status } from "./api";
 import { SteerscopeError } from "./errors";
-import type { Argument, Calls, News, Reply, Result } from "./protocol";
+import type { Argument, Calls, Reply, Result, Update } from "./protocol";
 
 interface OpenCall {
   resolve(result: never): void;
   reject(error: unknown): void;
-  onNews?(news: News): void;
+  onUpdate?(update: Update): void;
 }
 
 export class Connection {
@@ -31,12 +31,12 @@ export class Connection {
       );
   }
 
-  start<Kind extends keyof Calls>(kind: Kind, argument: Argument<Kind>, onNews?: OpenCall["onNews"]) {
+  start<Kind extends keyof Calls>(kind: Kind, argument: Argument<Kind>, onUpdate?: OpenCall["onUpdate"]) {
     const id = ++this.lastId;
     const result = new Promise<Result<Kind>>((resolve, reject) => {
       if (this.closedBy) throw this.closedBy;
       this.worker.postMessage({ kind, id, argument });
-      this.open.set(id, { resolve, reject, onNews });
+      this.open.set(id, { resolve, reject, onUpdate });
     });
     return { id, result };
   }
@@ -63,7 +63,7 @@ export class Connection {
     } else if (reply.kind === "fatal") {
       this.close(new SteerscopeError(reply.failure.code, reply.failure.message));
     } else if (reply.kind === "progress" || reply.kind === "step") {
-      this.open.get(reply.id)?.onNews?.(reply);
+      this.open.get(reply.id)?.onUpdate?.(reply);
     } else {
       const call = this.open.get(reply.id);
       this.open.delete(reply.id);

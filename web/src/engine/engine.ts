@@ -3,6 +3,7 @@
 import type { Manifest } from "../manifest";
 import type {
   Direction,
+  Edited,
   LensOptions,
   LensReading,
   Progress,
@@ -11,23 +12,27 @@ import type {
   Status,
   Step,
 } from "./api";
-import { allFinite } from "./backend/backend";
-import { Supervisor } from "./backend/supervisor";
-import { checkIndices, checkInteger, MAX_ROWS, refuse } from "./checks";
+import { allFinite, partOf, RAW_LENS } from "./backend/backend";
+import { type EditedPrompt, samePrompt } from "./backend/terms";
+import { checkIndices, checkInteger, checkNames, MAX_ROWS, PROMPT_OPTIONS, refuse } from "./checks";
 import { openDownloads } from "./download";
+import { RowCompiler } from "./edits";
 import { SteerscopeError } from "./errors";
 import { fitDirection, samplesOf } from "./fit";
 import { Generation } from "./generation";
 import { Loader } from "./loader";
 import { Pace } from "./pace";
 import { assetsFor, findRoutes, vectorAssets } from "./plan";
-import type { GenerateSettings, Labels, LoadSettings } from "./protocol";
+import type { Argument, GenerateSettings, Labels, LoadSettings } from "./protocol";
 import { Queue } from "./queue";
+import { Readers } from "./readers";
 import { Sliders } from "./sliders";
+import { Supervisor } from "./supervisor";
 import { Text } from "./text";
 
 const KEPT_RUNS = 2;
 const MAX_PINNED = 16;
+const LENS_OPTIONS: (keyof LensOptions)[] = ["lens", "tuned", "pinned"];
 
 export interface Listeners {
   onProgress(progress: Progress): void;
@@ -43,7 +48,7 @@ export class Engine {
   private readonly fits = new Set<number>();
   private newest: Generation | undefined;
   private kept: Generation[] = [];
-  private lastPrompt: { key: string; residuals: Float32Array } | undefined;
+  private lastPrompt: (EditedPrompt & { residuals: Float32Array }) | undefined;
 
   private constructor(
     private readonly manifest: Manifest,
@@ -121,33 +126,40 @@ export class Engine {
     this.fits.delete(request);
   }
 
-  async readLens({
-    run,
-    row,
-    steps,
-    ...options
-  }: { run: number; row: number; steps: number[] } & LensOptions) {
+  async readLens({ run, row, steps, ...options }: Argument<"readLens">) {
+    checkNames("An option's name", options, LENS_OPTIONS);
     const generation = this.kept.find((kept) => kept.run === run);
     if (!generation) refuse(`Run ${run} is not among the ${KEPT_RUNS} newest, whose residuals are kept.`);
-    return this.read(generation.residuals(row, steps), options);
+    return this.throughLens(generation.residuals(row, steps), options);
   }
 
-  async readPromptLens(where: Prompt & { positions: number[] } & LensOptions) {
-    const ids = this.encode(where);
-    const positions = checkIndices("positions", where.positions, ids.length);
-    const residuals = await this.residuals(ids);
-    const size = residuals.length / ids.length;
-    return this.read(
-      positions.map((position) => residuals.subarray(position * size, (position + 1) * size)),
+  async readPromptLens(where: Argument<"readPromptLens">) {
+    const prompt = this.editedPrompt(where, ["positions", ...LENS_OPTIONS]);
+    const { length } = prompt.ids;
+    const positions = checkIndices("positions", where.positions, length);
+    const residuals = await this.residuals(prompt);
+    return this.throughLens(
+      positions.map((position) => partOf(residuals, position, length)),
       where,
     );
   }
 
-  async capture(what: Prompt & { layers: number[] }) {
+  async readPrompt(what: Argument<"readPrompt">) {
+    const prompt = this.editedPrompt(what, ["read"]);
+    const readers = new Readers(what.read, this.sliders);
+    const residuals = await this.residuals(prompt);
+    return prompt.ids.map((id, at, ids) => ({
+      id,
+      readings: readers.read(partOf(residuals, at, ids.length)),
+    }));
+  }
+
+  async capture(what: Argument<"capture">) {
     const { layers: count, hiddenSize } = this.manifest.network;
-    const ids = this.encode(what);
+    const prompt = this.editedPrompt(what, ["layers"]);
+    const { ids } = prompt;
     const wanted = checkIndices("layers", what.layers, count);
-    const residuals = await this.residuals(ids);
+    const residuals = await this.residuals(prompt);
     const layers: Record<number, Float32Array> = {};
     for (const layer of wanted) {
       layers[layer] = new Float32Array(ids.length * hiddenSize);
@@ -167,7 +179,7 @@ export class Engine {
       const samples = samplesOf(source.pairs, this.text);
       for (const { ids } of samples) this.checkFits(ids, "An example, with its prompt,");
       const residualsOf = (ids: number[]) =>
-        this.fits.has(request) ? this.residuals(ids) : refuse("The fit was stopped.");
+        this.fits.has(request) ? this.residuals({ ids, terms: [] }) : refuse("The fit was stopped.");
       this.fits.add(request);
       const fitted = await fitDirection(samples, network, residualsOf).finally(() =>
         this.fits.delete(request),
@@ -180,26 +192,35 @@ export class Engine {
     return added;
   }
 
-  private read(
-    residuals: Float32Array[],
-    { tuned = false, pinned = [] }: LensOptions,
-  ): Promise<LensReading[]> {
-    checkIndices("pinned", pinned, this.manifest.network.tokenCount, MAX_PINNED);
-    if (tuned && !this.manifest.lens.tuned) refuse("This site was built without a tuned lens.");
-    return this.supervisor.readLens(residuals, tuned, pinned);
+  private throughLens(residuals: Float32Array[], options: LensOptions): Promise<LensReading[]> {
+    const { tuned, lens = tuned ? "tuned" : RAW_LENS, pinned = [] } = options;
+    const { lenses, network } = this.manifest;
+    checkIndices("pinned", pinned, network.tokenCount, MAX_PINNED);
+    if (tuned && lens !== "tuned") refuse(`\`tuned\` and the ${lens} lens were both asked for. Choose one.`);
+    if (!Object.hasOwn(lenses, lens)) {
+      refuse(`This site has no lens "${lens}". It has: ${Object.keys(lenses).join(", ")}.`);
+    }
+    return this.supervisor.readLens(residuals, lens, pinned);
+  }
+
+  /** For a call that runs a prompt and no reply. `others` are the names of its further options. */
+  private editedPrompt(options: Prompt & Edited, others: string[]): EditedPrompt {
+    const ids = this.encode(options);
+    checkNames("An option's name", options, [...PROMPT_OPTIONS, "edits", ...others]);
+    const compiler = new RowCompiler(this.manifest.network, this.sliders, ids.length);
+    return { ids, terms: compiler.termsOf(options.edits ?? []) };
   }
 
   /** Flat [positions, levels, hidden]. */
-  private residuals(ids: number[]): Promise<Float32Array> {
-    const key = ids.join();
+  private residuals(prompt: EditedPrompt): Promise<Float32Array> {
     return this.turns.run(async () => {
-      if (this.lastPrompt?.key === key) return this.lastPrompt.residuals;
+      if (this.lastPrompt && samePrompt(prompt, this.lastPrompt)) return this.lastPrompt.residuals;
       const residuals = await this.supervisor.use(async (backend) => {
-        const values = await backend.residuals(ids);
+        const values = await backend.residuals(prompt);
         if (allFinite(values, backend.precision)) return values;
         throw new SteerscopeError("not-finite", `The model's activations overflowed ${backend.precision}.`);
       });
-      this.lastPrompt = { key, residuals };
+      this.lastPrompt = { ...prompt, residuals };
       return residuals;
     });
   }

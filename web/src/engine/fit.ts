@@ -4,6 +4,7 @@ import type { Network } from "../manifest";
 import type { Direction, Pair } from "./api";
 import { checkList, refuse } from "./checks";
 import type { Text } from "./text";
+import { lengthOf } from "./vectors";
 
 const MAX_PAIRS = 500;
 const NEUTRAL_PROMPT = "Tell me something.";
@@ -62,12 +63,6 @@ export async function fitDirection(
     direction.vectors[layer] = Float32Array.from(difference, (value) => value * scale);
   });
   return direction;
-}
-
-function lengthOf(vector: Float32Array | Float64Array): number {
-  let squares = 0;
-  for (let at = 0; at < vector.length; at++) squares += vector[at] ** 2;
-  return Math.sqrt(squares);
 }
 
 function median(values: number[]): number {

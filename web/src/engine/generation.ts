@@ -6,26 +6,34 @@ import {
   allFinite,
   type Backend,
   lensAt,
-  type Steering,
+  type RowSteering,
   type StepInput,
   type StepOutput,
 } from "./backend/backend";
-import { checkChoice, checkIndices, checkInteger, checkList, checkNumber, MAX_ROWS } from "./checks";
+import {
+  checkChoice,
+  checkIndices,
+  checkInteger,
+  checkList,
+  checkNames,
+  checkNumber,
+  MAX_ROWS,
+  PROMPT_OPTIONS,
+} from "./checks";
+import { RowCompiler } from "./edits";
 import { SteerscopeError } from "./errors";
 import { LoopGuard } from "./loop-guard";
 import { gumbelNoise } from "./noise";
 import type { Pace } from "./pace";
 import type { GenerateSettings } from "./protocol";
+import { Readers } from "./readers";
 import type { Sliders } from "./sliders";
 import type { Text, TextStream } from "./text";
 
 const OPTIONS: (keyof GenerateSettings)[] = [
-  "messages",
-  "text",
-  "promptIds",
-  "thinking",
-  "templateOptions",
+  ...PROMPT_OPTIONS,
   "rows",
+  "read",
   "layers",
   "maxTokens",
   "lens",
@@ -46,7 +54,8 @@ interface Row {
 
 export class Generation {
   aborted = false;
-  private readonly steering: Steering;
+  private readonly steering: RowSteering[];
+  private readonly readers: Readers;
   private readonly rows: Row[];
   private readonly forced: number[];
   private readonly maxTokens: number;
@@ -66,9 +75,11 @@ export class Generation {
     text: Text,
   ) {
     const { network, decoding } = manifest;
-    for (const name of Object.keys(settings)) checkChoice("An option's name", name, OPTIONS);
+    checkNames("An option's name", settings, OPTIONS);
     const { rows = [{}], layers, forceTokens = [], lens = true, temperature = 0 } = settings;
-    this.steering = checkList("rows", rows, 1, MAX_ROWS).map((row) => sliders.sum(row, layers));
+    const compiler = new RowCompiler(network, sliders, promptIds.length, layers);
+    this.steering = checkList("rows", rows, 1, MAX_ROWS).map((row) => compiler.compile(row));
+    this.readers = new Readers(settings.read ?? {}, sliders);
     const loopGuard = settings.loopGuard ?? settings.repetitionPenalty == null;
     checkChoice("loopGuard", loopGuard, [true, false]);
     const limits = loopGuard ? decoding.repeatLimits : [];
@@ -180,14 +191,22 @@ export class Generation {
     this.history.push({ tokens, residuals });
 
     const rows = this.rows.map((row, at): RowStep => {
-      if (row.finished) return { id: null, text: "", finish: null, guarded: false, lens: null };
+      if (row.finished) return { id: null, text: "", finish: null, guarded: false, lens: null, readings: {} };
       const id = tokens[at];
       row.guard.record(id);
       const stops = !isForced && tokenizer.endIds.includes(id);
       const finish = stops ? "stop" : index + 1 === this.maxTokens ? "length" : null;
       row.finished = finish !== null;
       const text = stops ? "" : row.text.push(id);
-      return { id, text, finish, guarded: guarded[at], lens: lens && lensAt(lens, at, this.rows.length) };
+      const readings = this.readers.read(this.rowOf(residuals, at));
+      return {
+        id,
+        text,
+        finish,
+        guarded: guarded[at],
+        lens: lens && lensAt(lens, at, this.rows.length),
+        readings,
+      };
     });
     return { run: this.run, index, rows };
   }

@@ -21,7 +21,12 @@ export async function plan(options: LoadOptions = {}): Promise<Plan> {
   return { ...routes[0], slowBecause, totalBytes: totalBytes(assets), downloadBytes };
 }
 
-/** Downloads the model, or reads it from this browser's storage, and starts it in a worker. */
+/**
+ * Downloads the model, or reads it from this browser's storage, and starts it in a worker.
+ *
+ * @example
+ * const model = await load({ onProgress: ({ loadedBytes, totalBytes }) => show(loadedBytes / totalBytes) });
+ */
 export async function load({ onProgress, signal, ...settings }: LoadOptions = {}): Promise<Model> {
   const manifest = await download.fetchManifest(siteUrl);
   signal?.throwIfAborted();
@@ -29,8 +34,8 @@ export async function load({ onProgress, signal, ...settings }: LoadOptions = {}
   const abort = () => connection.close(signal?.reason);
   signal?.addEventListener("abort", abort);
   try {
-    const { result } = connection.start("load", { siteUrl, manifest, settings }, (news) => {
-      if (news.kind === "progress") onProgress?.(news.progress);
+    const { result } = connection.start("load", { siteUrl, manifest, settings }, (update) => {
+      if (update.kind === "progress") onProgress?.(update.progress);
     });
     return remoteModel(connection, manifest.network, await result);
   } catch (error) {

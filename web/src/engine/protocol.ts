@@ -13,7 +13,14 @@ export type LoadSettings = Omit<LoadOptions, "onProgress" | "signal">;
 export type GenerateSettings = Omit<GenerateOptions, "signal">;
 
 type Forwarded =
-  "readLens" | "readPromptLens" | "capture" | "addSlider" | "direction" | "encode" | "tokenize";
+  | "readLens"
+  | "readPromptLens"
+  | "readPrompt"
+  | "capture"
+  | "addSlider"
+  | "direction"
+  | "encode"
+  | "tokenize";
 
 export interface Calls extends Pick<Model, Forwarded> {
   load(request: { siteUrl: string; manifest: Manifest; settings: LoadSettings }): Promise<Labels>;
@@ -35,10 +42,10 @@ export interface Failure {
 }
 
 /** What a call reports before it ends. */
-export type News = { kind: "progress"; progress: Progress } | { kind: "step"; step: Step };
+export type Update = { kind: "progress"; progress: Progress } | { kind: "step"; step: Step };
 
 export type Reply =
-  | (News & { id: number })
+  | (Update & { id: number })
   | { kind: "result"; id: number; result: Result<keyof Calls> }
   | { kind: "error"; id: number; failure: Failure }
   | { kind: "status"; status: Status }

@@ -32,6 +32,7 @@ export function remoteModel(connection: Connection, network: Network, { joined, 
     generate: (options) => steps(connection, options),
     readLens: (where) => connection.call("readLens", where),
     readPromptLens: (where) => connection.call("readPromptLens", where),
+    readPrompt: (what) => connection.call("readPrompt", what),
     capture: (what) => connection.call("capture", what),
     addSlider: (source) => addSlider(connection, source),
     direction: (name) => connection.call("direction", name),
@@ -63,8 +64,8 @@ async function* steps(connection: Connection, options: GenerateOptions): AsyncGe
   const arrived: Step[] = [];
   let ended = false;
   let wake = () => {};
-  const { id, result } = connection.start("generate", settings, (news) => {
-    if (news.kind === "step") arrived.push(news.step);
+  const { id, result } = connection.start("generate", settings, (update) => {
+    if (update.kind === "step") arrived.push(update.step);
     wake();
   });
   const end = () => {

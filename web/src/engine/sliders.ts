@@ -3,9 +3,10 @@
 import type { Network, Slider } from "../manifest";
 import type { Direction, SliderInfo, Strengths } from "./api";
 import { checkChoice, checkInteger, checkList, checkNumber, refuse } from "./checks";
+import { lengthOf, scaled } from "./vectors";
 
 /** Hundreds of times what leaves a reply coherent, and far below what overflows float32. */
-const MAX_STRENGTH = 1000;
+export const MAX_STRENGTH = 1000;
 
 type Shape = Pick<Network, "layers" | "hiddenSize">;
 
@@ -37,9 +38,7 @@ export class Sliders {
     const vectors = this.checkVectors(name, direction?.vectors);
     const available = Object.keys(vectors).map(Number);
     if (available.length === 0) refuse(`"${name}" has no vectors.`);
-    const steered = checkList("layers", layers ?? available, 1, this.shape.layers);
-    for (const layer of steered) checkChoice(`The layer of "${name}"`, layer, available);
-    if (new Set(steered).size < steered.length) refuse(`"${name}" names a layer twice.`);
+    const steered = this.checkLayers(name, layers ?? available, available);
     const lowVectors = direction.lowVectors && this.checkVectors(name, direction.lowVectors);
     for (const layer of Object.keys(lowVectors ?? {})) {
       checkChoice(`A layer of the low side of "${name}"`, Number(layer), available);
@@ -53,23 +52,56 @@ export class Sliders {
     return this.find(name).direction;
   }
 
+  /** Where it acts: at its own layers, or at the one that it was moved to. */
+  layersOf(name: string, moved: Record<string, number> = {}): number[] {
+    const { layers } = this.find(name).info;
+    return Object.hasOwn(moved, name) ? [moved[name]] : layers;
+  }
+
+  checkLayers(name: string, layers: number[], available = this.available(name)): number[] {
+    checkList("layers", layers, 1, this.shape.layers);
+    for (const layer of layers) checkChoice(`The layer of "${name}"`, layer, available);
+    if (new Set(layers).size < layers.length) refuse(`"${name}" names a layer twice.`);
+    return layers;
+  }
+
+  /** What a strength of this sign multiplies. */
+  vector(name: string, layer: number, sign = 1): Float32Array {
+    this.checkLayers(name, [layer]);
+    const { vectors, lowVectors } = this.direction(name);
+    return (sign < 0 && lowVectors?.[layer]) || vectors[layer];
+  }
+
+  unit(name: string, layer: number): Float32Array {
+    const vector = this.vector(name, layer);
+    const length = lengthOf(vector);
+    if (length === 0) refuse(`"${name}" is all zeros at layer ${layer}, so it has no direction there.`);
+    return scaled(vector, 1 / length);
+  }
+
   /** For each layer that the row steers, the vector to add. A strength of zero steers nothing. */
   sum(strengths: Strengths, moved: Record<string, number> = {}): Map<number, Float64Array> {
     if (typeof strengths !== "object" || !strengths)
-      refuse("A row must be an object, such as { refusal: 0.4 }.");
+      refuse("A row must be an object, such as { refusal: 0.4 }, or a list of edits.");
     const sums = new Map<number, Float64Array>();
     for (const [name, strength] of Object.entries(strengths)) {
-      const { info, direction } = this.find(name);
-      if (checkNumber(`The strength of "${name}"`, strength, -MAX_STRENGTH, MAX_STRENGTH) === 0) continue;
-      for (const layer of Object.hasOwn(moved, name) ? [moved[name]] : info.layers) {
-        checkChoice(`The layer of "${name}"`, layer, Object.keys(direction.vectors).map(Number));
-        const sum = sums.get(layer) ?? new Float64Array(this.shape.hiddenSize);
-        const vector = (strength < 0 && direction.lowVectors?.[layer]) || direction.vectors[layer];
-        for (let at = 0; at < sum.length; at++) sum[at] += strength * vector[at];
-        sums.set(layer, sum);
-      }
+      const layers = this.layersOf(name, moved);
+      checkNumber(`The strength of "${name}"`, strength, -MAX_STRENGTH, MAX_STRENGTH);
+      for (const layer of layers) this.addTo(sums, name, layer, strength);
     }
     return sums;
+  }
+
+  addTo(sums: Map<number, Float64Array>, name: string, layer: number, strength: number): void {
+    if (strength === 0) return;
+    const vector = this.vector(name, layer, strength);
+    const sum = sums.get(layer) ?? new Float64Array(this.shape.hiddenSize);
+    for (let at = 0; at < sum.length; at++) sum[at] += strength * vector[at];
+    sums.set(layer, sum);
+  }
+
+  private available(name: string): number[] {
+    return Object.keys(this.direction(name).vectors).map(Number);
   }
 
   private checkVectors(name: string, given?: Direction["vectors"]): Direction["vectors"] {

@@ -20,6 +20,7 @@ const handlers: { [Kind in keyof Calls]: (argument: Argument<Kind>, id: number) 
   abort: async (id) => engine.abort(id),
   readLens: (where) => engine.readLens(where),
   readPromptLens: (where) => engine.readPromptLens(where),
+  readPrompt: (what) => engine.readPrompt(what),
   capture: (what) => engine.capture(what),
   addSlider: (source, id) => engine.addSlider(id, source),
   direction: async (name) => engine.sliders.direction(name),

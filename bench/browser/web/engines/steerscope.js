@@ -1,6 +1,5 @@
-import { load as loadModel } from "/site/steerscope.js";
-
-export async function load({ backend, precision, rows }) {
+export async function load({ backend, precision, rows }, site = "/site/") {
+  const { load: loadModel } = await import(`${site}steerscope.js`);
   const model = await loadModel({ backend, precision, rows });
   const slider = model.sliders[0]?.name;
 

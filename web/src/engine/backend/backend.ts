@@ -1,16 +1,23 @@
 /** What the engine asks of WebGPU and of the CPU alike. */
 
 import type { Manifest } from "../../manifest";
-import type { Lens, Precision } from "../api";
+import type { Lens, LensReading, Precision } from "../api";
 import type { SteerscopeError } from "../errors";
 import type { Loader } from "../loader";
-import type { Readout } from "./readout";
+import type { EditedPrompt, Term } from "./terms";
 
 /** How many tokens a lens lists at each level. */
 export const TOP = 10;
 
-/** For each row, the vector to add at each layer that it steers. */
-export type Steering = Map<number, ArrayLike<number>>[];
+/** The lens that needs no translator, and that a step computes. */
+export const RAW_LENS = "raw";
+
+export interface RowSteering {
+  /** By layer, the vector that is added from the last prompt token on. */
+  added: Map<number, Float64Array>;
+  /** In order. At a layer they follow its added vector. */
+  terms: Term[];
+}
 
 export interface StepInput {
   /** One for each row. Null feeds what the step before chose, which JavaScript may not have seen yet. */
@@ -46,14 +53,19 @@ export interface Decoder {
   step(input: StepInput): Promise<StepOutput>;
 }
 
+export interface LensReader {
+  /** Each of `residuals` is flat [levels, hidden]. `lens` is a name in the manifest. */
+  read(residuals: Float32Array[], lens: string, pinned: number[]): Promise<LensReading[]>;
+}
+
 export interface Backend {
   readonly precision: Precision;
   readonly replay: boolean;
-  readonly readout: Readout;
-  /** Readies the rows to continue from `cachedIds`, which are run only if they are new. */
-  begin(cachedIds: number[], steering: Steering, penalises: boolean): Promise<Decoder>;
-  /** Unsteered and flat, [positions, levels, hidden]. */
-  residuals(ids: number[]): Promise<Float32Array>;
+  readonly readout: LensReader;
+  /** Readies the rows to continue from `cachedIds`, which are run only if they or their edits are new. */
+  begin(cachedIds: number[], steering: RowSteering[], penalises: boolean): Promise<Decoder>;
+  /** Flat [positions, levels, hidden]. */
+  residuals(prompt: EditedPrompt): Promise<Float32Array>;
   dispose(): Promise<void>;
 }
 

@@ -6,12 +6,13 @@ import {
   type BackendSettings,
   type Decoder,
   ONE_AT_A_TIME,
-  type Steering,
+  type RowSteering,
   type StepInput,
   type StepOutput,
 } from "./backend";
 import { Readout } from "./readout";
 import { cacheNames, Runtime, type Session, type Tensors } from "./runtime";
+import { actingBefore, type EditedPrompt, EditTable, sharedLength } from "./terms";
 
 const PROMPT_SLICE = 256;
 /** As floats these take 2 GB, and more while they are unpacked, of the 4 GB that WebAssembly has. */
@@ -21,16 +22,18 @@ const MOST_TO_UNPACK = 290e6;
 const hearMessages = () => new Promise((resolve) => setTimeout(resolve));
 
 /** A prompt that has been run, for one row. */
-interface Prefix {
-  ids: number[];
+interface Prefix extends EditedPrompt {
   cache: Tensors;
   residuals: Float32Array;
 }
 
+const NO_PREFIX: Prefix = { ids: [], terms: [], cache: {}, residuals: new Float32Array() };
+
 export class CpuBackend implements Backend {
   readonly precision = "float32";
   readonly replay = false;
-  private prefix: Prefix = { ids: [], cache: {}, residuals: new Float32Array() };
+  /** The last run's. Rows that edit the prompt alike share one. */
+  private prefixes: Prefix[] = [];
 
   private constructor(
     private readonly runtime: Runtime,
@@ -60,10 +63,11 @@ export class CpuBackend implements Backend {
     );
   }
 
-  async begin(cachedIds: number[], steering: Steering): Promise<Decoder> {
-    await this.runPrompt(cachedIds);
+  async begin(cachedIds: number[], steering: RowSteering[]): Promise<Decoder> {
+    const prefixes = await this.runPrompts(steering.map(({ terms }) => ({ ids: cachedIds, terms })));
     const rows = steering.length;
-    let state = this.freshState(cachedIds.length, steering);
+    const table = new EditTable(steering.map(({ terms }) => terms));
+    let state = { ...this.freshState(cachedIds.length, prefixes), ...this.steeringInputs(steering, table) };
     let latest: { position: number; outputs: Tensors } | undefined;
     const step = async ({ tokens, position, penalty, offsets, lens }: StepInput): Promise<StepOutput> => {
       await hearMessages();
@@ -71,7 +75,7 @@ export class CpuBackend implements Backend {
         state = { ...state, ...this.cacheOf(latest.outputs), penalties: latest.outputs.next_penalties };
       }
       const fed = tokens ?? (latest?.outputs.chosen.data as Int32Array);
-      const outputs = await this.run(state, fed, rows, position, penalty, offsets);
+      const outputs = await this.run(state, table, fed, rows, position, penalty, offsets);
       latest = { position, outputs };
       const residuals = outputs.residuals.data as Float32Array;
       return {
@@ -83,10 +87,10 @@ export class CpuBackend implements Backend {
     return { lookahead: ONE_AT_A_TIME, step };
   }
 
-  async residuals(ids: number[]): Promise<Float32Array> {
+  async residuals(prompt: EditedPrompt): Promise<Float32Array> {
     await hearMessages();
-    await this.runPrompt(ids);
-    return this.prefix.residuals.subarray(0, ids.length * this.positionSize);
+    const [{ residuals }] = await this.runPrompts([prompt]);
+    return residuals.subarray(0, prompt.ids.length * this.positionSize);
   }
 
   dispose(): Promise<void> {
@@ -97,46 +101,69 @@ export class CpuBackend implements Backend {
     return (this.network.layers + 1) * this.network.hiddenSize;
   }
 
-  /** Runs only what follows the part that `ids` shares with the last prompt. */
-  private async runPrompt(ids: number[]): Promise<void> {
-    const shared = ids.findIndex((id, at) => id !== this.prefix.ids[at]);
-    if (shared < 0) return;
+  private async runPrompts(prompts: EditedPrompt[]): Promise<Prefix[]> {
+    const prefixes: Prefix[] = [];
+    for (const prompt of prompts)
+      prefixes.push(await this.runPrompt(prompt, [...prefixes, ...this.prefixes]));
+    this.prefixes = prefixes;
+    return prefixes;
+  }
+
+  /** Runs only what follows the longest part that the prompt shares with a known one, edits included. */
+  private async runPrompt(prompt: EditedPrompt, known: Prefix[]): Promise<Prefix> {
+    const lengths = known.map((prefix) => sharedLength(prompt, prefix));
+    const shared = Math.max(0, ...lengths);
+    const prefix = known[lengths.indexOf(shared)] ?? NO_PREFIX;
+    const { ids } = prompt;
+    if (shared === ids.length) return prefix;
     const residuals = new Float32Array(ids.length * this.positionSize);
-    residuals.set(this.prefix.residuals.subarray(0, shared * this.positionSize));
-    const state = this.freshState(shared, [new Map()]);
+    residuals.set(prefix.residuals.subarray(0, shared * this.positionSize));
+    const terms = actingBefore(ids.length, prompt.terms);
+    const table = new EditTable([terms]);
+    const state = {
+      ...this.freshState(shared, [prefix]),
+      ...this.steeringInputs([{ added: new Map(), terms }], table),
+    };
     let cache: Tensors = {};
     for (let start = shared; start < ids.length; start += PROMPT_SLICE) {
-      const outputs = await this.run(
-        { ...state, ...cache },
-        ids.slice(start, start + PROMPT_SLICE),
-        1,
-        start,
-      );
+      const slice = ids.slice(start, start + PROMPT_SLICE);
+      const outputs = await this.run({ ...state, ...cache }, table, slice, 1, start);
       residuals.set(outputs.residuals.data as Float32Array, start * this.positionSize);
       cache = this.cacheOf(outputs);
     }
-    this.prefix = { ids, cache, residuals };
+    return { ids, terms, cache, residuals };
   }
 
-  /** Rows that have all seen the first `length` tokens of the last prompt. */
-  private freshState(length: number, steering: Steering): Tensors {
-    const { layers, hiddenSize, kvHeads, headSize, paddedTokenCount } = this.network;
-    const { runtime, prefix } = this;
+  private steeringInputs(steering: RowSteering[], table: EditTable): Tensors {
+    const { layers, hiddenSize } = this.network;
+    const { runtime } = this;
     const rows = steering.length;
     const vectors = new Float32Array(rows * layers * hiddenSize);
-    for (const [row, sums] of steering.entries()) {
-      for (const [layer, sum] of sums) vectors.set(sum, (row * layers + layer) * hiddenSize);
+    for (const [row, { added }] of steering.entries()) {
+      for (const [layer, sum] of added) vectors.set(sum, (row * layers + layer) * hiddenSize);
     }
-    const state: Tensors = {
+    return {
       steering_vec: runtime.floats(vectors, rows, layers, hiddenSize),
       steering_scale: runtime.floats(new Float32Array(rows).fill(1), rows),
+      edit_layers: runtime.integers(table.layers, table.layers.length),
+      ...runtime.allFloats(table.constants(hiddenSize)),
+    };
+  }
+
+  /** A row for each prefix, which has seen its first `length` tokens. */
+  private freshState(length: number, prefixes: Prefix[]): Tensors {
+    const { layers, kvHeads, headSize, paddedTokenCount } = this.network;
+    const { runtime } = this;
+    const rows = prefixes.length;
+    const state: Tensors = {
       penalties: runtime.floats(new Float32Array(rows * paddedTokenCount).fill(1), rows, paddedTokenCount),
     };
     const headValues = length * headSize;
     for (const name of cacheNames(layers)) {
-      const source = prefix.cache[`past.${name}`]?.data as Float32Array;
       const past = new Float32Array(rows * kvHeads * headValues);
       for (let head = 0; head * headValues < past.length; head++) {
+        const prefix = prefixes[Math.floor(head / kvHeads)];
+        const source = prefix.cache[`past.${name}`].data as Float32Array;
         const start = (head % kvHeads) * prefix.ids.length * headSize;
         past.set(source.subarray(start, start + headValues), head * headValues);
       }
@@ -147,6 +174,7 @@ export class CpuBackend implements Backend {
 
   private run(
     state: Tensors,
+    table: EditTable,
     ids: ArrayLike<number>,
     rows: number,
     position: number,
@@ -158,6 +186,7 @@ export class CpuBackend implements Backend {
     const tokens = this.network.paddedTokenCount;
     return runtime.run(this.session, {
       ...state,
+      ...runtime.allFloats(table.strengths(position, positions)),
       input_ids: runtime.integers(ids, rows, positions),
       last_position: runtime.integers(new Int32Array(rows).fill(position + positions - 1), rows),
       total_length: runtime.integers([position + positions], 1),

@@ -1,16 +1,16 @@
-/** The lens on demand: of kept residuals, raw or tuned, with pinned tokens. */
+/** The lens on demand: of kept residuals, through any of the site's lenses, with pinned tokens. */
 
 import type { Asset } from "../../manifest";
 import type { Lens, LensReading } from "../api";
-import { type BackendSettings, lensAt, partOf } from "./backend";
+import { type BackendSettings, type LensReader, lensAt, partOf, RAW_LENS } from "./backend";
 import { inputsOf, type Runtime, type Session, type Tensors } from "./runtime";
 
 /** Half of what every GPU can bind, for the logits of one slice. */
 const SLICE_BYTES = 64 * 2 ** 20;
 
-export class Readout {
+export class Readout implements LensReader {
   private session: Promise<Session> | undefined;
-  private translator: Promise<Session> | undefined;
+  private readonly translators = new Map<Asset, Promise<Session>>();
 
   constructor(
     private readonly runtime: Runtime,
@@ -19,8 +19,7 @@ export class Readout {
     private readonly weights: Tensors = {},
   ) {}
 
-  /** Each of `residuals` is flat [levels, hidden]. */
-  async read(residuals: Float32Array[], tuned: boolean, pinned: number[]): Promise<LensReading[]> {
+  async read(residuals: Float32Array[], lens: string, pinned: number[]): Promise<LensReading[]> {
     const { layers, paddedTokenCount } = this.settings.manifest.network;
     const perSlice = Math.max(1, Math.floor(SLICE_BYTES / (4 * (layers + 1) * paddedTokenCount)));
     const readings: LensReading[] = [];
@@ -28,7 +27,7 @@ export class Readout {
       const slice = residuals.slice(start, start + perSlice);
       const joined = new Float32Array(slice.length * slice[0].length);
       for (const [at, values] of slice.entries()) joined.set(values, at * values.length);
-      const all = await this.run(joined, tuned, pinned);
+      const all = await this.run(joined, lens, pinned);
       for (const at of slice.keys()) {
         readings.push({ ...lensAt(all, at, slice.length), pinned: partOf(all.pinned, at, slice.length) });
       }
@@ -38,17 +37,18 @@ export class Readout {
 
   /** The raw lens of flat [rows, levels, hidden]. */
   readRows(residuals: Float32Array): Promise<Lens> {
-    return this.run(residuals, false, []);
+    return this.run(residuals, RAW_LENS, []);
   }
 
-  private async run(joined: Float32Array, tuned: boolean, pinned: number[]): Promise<LensReading> {
+  private async run(joined: Float32Array, lens: string, pinned: number[]): Promise<LensReading> {
     const { runtime } = this;
     const { layers, hiddenSize } = this.settings.manifest.network;
     const levels = layers + 1;
     let residuals = runtime.floats(joined, joined.length / (levels * hiddenSize), levels, hiddenSize);
     let temperature = runtime.floats(new Float32Array(levels).fill(1), levels, 1);
-    if (tuned) {
-      ({ translated: residuals, temperature } = await runtime.run(await this.openTranslator(), {
+    const { translator } = this.settings.manifest.lenses[lens];
+    if (translator) {
+      ({ translated: residuals, temperature } = await runtime.run(await this.openTranslator(translator), {
         residuals,
       }));
     }
@@ -65,15 +65,12 @@ export class Readout {
     };
   }
 
-  private openTranslator(): Promise<Session> {
-    const { loader, manifest } = this.settings;
-    this.translator ??= loader.bytes(manifest.lens.tuned as Asset).then(
-      (graph) => this.runtime.session(graph),
-      (error) => {
-        this.translator = undefined; // So that the download can be tried again.
-        throw error;
-      },
-    );
-    return this.translator;
+  private openTranslator(asset: Asset): Promise<Session> {
+    const session =
+      this.translators.get(asset) ??
+      this.settings.loader.bytes(asset).then((graph) => this.runtime.session(graph));
+    this.translators.set(asset, session);
+    session.catch(() => this.translators.delete(asset)); // So that the download can be tried again.
+    return session;
   }
 }

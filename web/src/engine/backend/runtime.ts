@@ -61,6 +61,12 @@ export class Runtime {
     return new this.ort.Tensor("float32", values, shape);
   }
 
+  allFloats(arrays: Record<string, { values: Float32Array; shape: number[] }>): Tensors {
+    return Object.fromEntries(
+      Object.entries(arrays).map(([name, { values, shape }]) => [name, this.floats(values, ...shape)]),
+    );
+  }
+
   integers(values: ArrayLike<number>, ...shape: number[]): Tensor {
     return new this.ort.Tensor("int32", Int32Array.from(values), shape);
   }

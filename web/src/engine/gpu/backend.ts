@@ -1,15 +1,16 @@
-/** The WebGPU back end: one set of weights, one prefill, and a checked decoder for each number of rows. */
+/** The WebGPU back end: one set of weights, one prefill, and a checked decoder for each shape of run. */
 
-import type { GpuGraphs, Network } from "../../manifest";
 import type { Precision } from "../api";
-import type { Backend, BackendSettings, Decoder, Lookahead, Steering } from "../backend/backend";
+import type { Backend, BackendSettings, Decoder, RowSteering } from "../backend/backend";
 import { Readout } from "../backend/readout";
 import { Runtime, type SessionOptions } from "../backend/runtime";
+import { type EditedPrompt, layersOf, tableLayers } from "../backend/terms";
 import { SteerscopeError } from "../errors";
+import type { GpuContext } from "./context";
 import { GpuDecoder } from "./decoder";
 import { lookaheadOn, watch } from "./device";
 import { checkKnownAnswer, WrongAnswer } from "./known-answer";
-import { asTensors, Memory, type Slots } from "./memory";
+import { asTensors, Memory } from "./memory";
 import { Prefill } from "./prefill";
 import { shortPrefillSession } from "./short-prefill";
 import { allocateWeights, uploadWeights } from "./weights";
@@ -24,18 +25,6 @@ const SESSION_OPTIONS: SessionOptions = {
   graphOptimizationLevel: "basic",
 };
 
-/** What the parts of this back end share. */
-export interface Workshop {
-  device: GPUDevice;
-  lookahead: Lookahead;
-  runtime: Runtime;
-  memory: Memory;
-  network: Network;
-  precision: Precision;
-  graphs: Record<keyof GpuGraphs, Uint8Array>;
-  weights: Slots;
-}
-
 export class GpuBackend implements Backend {
   readonly precision: Precision;
   readonly readout: Readout;
@@ -46,13 +35,13 @@ export class GpuBackend implements Backend {
   private penalises = false;
 
   private constructor(
-    private readonly shop: Workshop,
+    private readonly gpu: GpuContext,
     private readonly prefill: Prefill,
     private readonly unwatch: () => void,
     settings: BackendSettings,
   ) {
-    const { runtime, graphs, weights, network } = shop;
-    this.precision = shop.precision;
+    const { runtime, graphs, weights, network } = gpu;
+    this.precision = gpu.precision;
     this.replay = settings.replay;
     this.readout = new Readout(
       runtime,
@@ -79,13 +68,15 @@ export class GpuBackend implements Backend {
     const memory = new Memory(device);
     const lookahead = await lookaheadOn(device);
     const weights = allocateWeights(memory, network.weights, precision);
-    const shop = { device, lookahead, runtime, memory, network, precision, graphs, weights };
-    const backend = new GpuBackend(shop, new Prefill(shop, prefillSession), unwatch, settings);
+    const editingGraph: GpuContext["editingGraph"] = (name) =>
+      loader.bytes(network.graphs.editing[precision][name]);
+    const gpu = { device, lookahead, runtime, memory, network, precision, graphs, editingGraph, weights };
+    const backend = new GpuBackend(gpu, new Prefill(gpu, prefillSession), unwatch, settings);
 
     // The decoder's shaders are compiled while the weights are still arriving.
     const uploaded = uploadWeights(memory, weights, loader.tensorParts(network.weights, precision));
     try {
-      await Promise.all([uploaded, backend.addDecoder(settings.rows, uploaded)]);
+      await Promise.all([uploaded, backend.addDecoder(settings.rows, [], uploaded)]);
       return backend;
     } catch (error) {
       await uploaded;
@@ -94,43 +85,59 @@ export class GpuBackend implements Backend {
     }
   }
 
-  async begin(cachedIds: number[], steering: Steering, penalises: boolean): Promise<Decoder> {
+  async begin(cachedIds: number[], steering: RowSteering[], penalises: boolean): Promise<Decoder> {
     if (penalises && !this.penalises) {
       this.penalises = true;
       await this.keepDecoders(0);
     }
-    if (steering.some((sums) => [...sums.keys()].some((layer) => !this.steeredLayers.has(layer)))) {
+    if (steering.some(({ added }) => [...added.keys()].some((layer) => !this.steeredLayers.has(layer)))) {
       // Whoever tries one other layer will try more, and each new decoder is a pause.
-      this.steeredLayers = new Set(Array(this.shop.network.layers).keys());
+      this.steeredLayers = new Set(Array(this.gpu.network.layers).keys());
       await this.keepDecoders(0);
     }
+    const rows = steering.length;
+    const edited = tableLayers(steering.map(({ terms }) => layersOf(terms)));
+    // An exact match, so that no run pays for the edits of an earlier one.
     const decoder =
-      this.decoders.find(({ rows }) => rows === steering.length) ?? (await this.addDecoder(steering.length));
+      this.decoders.find(({ shape }) => shape.rows === rows && `${shape.editedLayers}` === `${edited}`) ??
+      (await this.addDecoder(rows, edited));
     this.decoders = [...this.decoders.filter((other) => other !== decoder), decoder];
     this.replay = decoder.replays;
-    await this.prefill.fill(decoder, cachedIds);
+    await this.prefill.fill(
+      decoder,
+      steering.map(({ terms }) => ({ ids: cachedIds, terms })),
+    );
     decoder.rewind(steering);
     return decoder;
   }
 
-  residuals(ids: number[]): Promise<Float32Array> {
-    return this.prefill.residuals(ids);
+  residuals(prompt: EditedPrompt): Promise<Float32Array> {
+    return this.prefill.residuals(prompt);
   }
 
   async dispose(): Promise<void> {
     this.unwatch(); // The device goes with onnxruntime's last session.
     await this.keepDecoders(0);
-    await this.shop.runtime.release();
-    this.shop.memory.free();
+    await this.gpu.runtime.release();
+    this.gpu.memory.free();
   }
 
-  private async addDecoder(rows: number, uploaded?: Promise<void>): Promise<GpuDecoder> {
+  private async addDecoder(
+    rows: number,
+    editedLayers: number[],
+    uploaded?: Promise<void>,
+  ): Promise<GpuDecoder> {
     await this.keepDecoders(KEPT_DECODERS - 1);
     let decoder: GpuDecoder | undefined;
     try {
-      decoder = await GpuDecoder.open(this.shop, rows, this.steeredLayers, this.penalises, this.replay);
+      const { steeredLayers, penalises } = this;
+      decoder = await GpuDecoder.open(
+        this.gpu,
+        { rows, steeredLayers, editedLayers, penalises },
+        this.replay,
+      );
       await uploaded;
-      await checkKnownAnswer(decoder, this.prefill, this.shop);
+      await checkKnownAnswer(decoder, this.prefill, this.gpu);
       this.decoders.push(decoder);
       return decoder;
     } catch (error) {
@@ -139,7 +146,7 @@ export class GpuBackend implements Backend {
       if (!(this.replay && failure instanceof WrongAnswer)) throw failure;
       console.warn(`Replay is off. ${failure.message}`);
       this.replay = false;
-      return this.addDecoder(rows, uploaded);
+      return this.addDecoder(rows, editedLayers, uploaded);
     }
   }
 

@@ -1,19 +1,20 @@
 /** Attention's keys and values, which a graph reads and writes in place. */
 
 import { cacheNames } from "../backend/runtime";
-import type { Workshop } from "./backend";
+import type { EditedPrompt } from "../backend/terms";
+import type { GpuContext } from "./context";
 import type { Memory, Slot, Slots } from "./memory";
 
 export class KvCache {
   readonly past: Slots = {};
   readonly present: Slots = {};
-  /** The prompt that it starts with. */
-  holds = "";
+  /** For each row, the prompt that it starts with. */
+  readonly holds: (EditedPrompt | undefined)[] = [];
   private readonly slots: Slot[];
 
   constructor(
     memory: Memory,
-    { network, precision }: Workshop,
+    { network, precision }: GpuContext,
     rows: number,
     capacity = network.contextLength,
   ) {
@@ -24,16 +25,13 @@ export class KvCache {
     });
   }
 
-  /** Gives every row the one row of `prompt`. Replies only write behind it, so it stays good. */
-  fillFrom(prompt: KvCache, device: GPUDevice): void {
+  /** Gives these rows the one row of `prompt`. Replies only write behind it, so it stays good. */
+  fillFrom(prompt: KvCache, rows: number[], device: GPUDevice): void {
     const encoder = device.createCommandEncoder();
     for (const [at, { buffer, size }] of prompt.slots.entries()) {
-      const target = this.slots[at];
-      for (let offset = 0; offset < target.size; offset += size) {
-        encoder.copyBufferToBuffer(buffer, 0, target.buffer, offset, size);
-      }
+      for (const row of rows) encoder.copyBufferToBuffer(buffer, 0, this.slots[at].buffer, row * size, size);
     }
     device.queue.submit([encoder.finish()]);
-    this.holds = prompt.holds;
+    for (const row of rows) this.holds[row] = prompt.holds[0];
   }
 }

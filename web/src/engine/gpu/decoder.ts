@@ -4,21 +4,33 @@ import {
   type Decoder,
   type Lookahead,
   ONE_AT_A_TIME,
-  type Steering,
+  type RowSteering,
   type StepInput,
   type StepOutput,
   TOP,
 } from "../backend/backend";
 import type { SessionOptions } from "../backend/runtime";
-import type { Workshop } from "./backend";
+import { EditTable } from "../backend/terms";
 import { KvCache } from "./cache";
+import type { GpuContext } from "./context";
 import { Memory, type Slot, type Slots } from "./memory";
 import { Program } from "./program";
 import { type Grid, replay, replayInParts } from "./replay";
+import { editSwitches, flag } from "./switches";
 
 const ATTENTION_TILE = 64;
 /** What the fused kernel of the single-row graph binds at the least. */
 const FUSED_BINDINGS = 10;
+
+/** What a decoder can do. Each part costs dispatches at every step. */
+export interface DecoderShape {
+  rows: number;
+  /** Where it can add a vector. */
+  steeredLayers: Set<number>;
+  /** Of the entries of its edit table. With none, it runs the graphs that only add. */
+  editedLayers: number[];
+  penalises: boolean;
+}
 
 export class GpuDecoder implements Decoder {
   readonly cache: KvCache;
@@ -26,24 +38,30 @@ export class GpuDecoder implements Decoder {
   private readonly memory: Memory;
   private readonly slots;
   private readonly steering: Slot[];
+  private readonly edits: Slots = {};
+  private table: EditTable;
   /** The step, then its lens. */
   private readonly programs: Program[] = [];
   private stepsInFlight = 0;
   private hasOffsets = false;
 
   private constructor(
-    private readonly shop: Workshop,
-    readonly rows: number,
-    readonly steeredLayers: Set<number>,
-    private readonly penalises: boolean,
+    private readonly gpu: GpuContext,
+    readonly shape: DecoderShape,
     readonly replays: boolean,
   ) {
-    const { layers, hiddenSize, paddedTokenCount } = shop.network;
-    const memory = new Memory(shop.device);
+    const { layers, hiddenSize, paddedTokenCount } = gpu.network;
+    const { rows, editedLayers } = shape;
+    const memory = new Memory(gpu.device);
     this.memory = memory;
-    this.lookahead = replays ? shop.lookahead : ONE_AT_A_TIME;
-    this.cache = new KvCache(memory, shop, rows);
-    this.steering = Array.from({ length: layers }, () => memory.slot(shop.precision, rows, 1, hiddenSize));
+    this.lookahead = replays ? gpu.lookahead : ONE_AT_A_TIME;
+    this.cache = new KvCache(memory, gpu, rows);
+    this.steering = Array.from({ length: layers }, () => memory.slot(gpu.precision, rows, 1, hiddenSize));
+    this.table = new EditTable(Array(rows).fill([]), editedLayers);
+    const columns = { ...this.table.constants(hiddenSize), ...this.table.strengths(0, 1) };
+    for (const [name, column] of editedLayers.length > 0 ? Object.entries(columns) : []) {
+      this.edits[name] = memory.slot("float32", ...column.shape);
+    }
     this.slots = {
       input_ids: memory.slot("int32", rows, 1),
       last_position: memory.slot("int32", rows),
@@ -60,28 +78,27 @@ export class GpuDecoder implements Decoder {
     };
   }
 
-  /** It can steer only `steeredLayers`, and penalise only if it `penalises`: each costs dispatches. */
-  static async open(
-    shop: Workshop,
-    rows: number,
-    steeredLayers: Set<number>,
-    penalises: boolean,
-    replays: boolean,
-  ) {
-    const decoder = new GpuDecoder(shop, rows, steeredLayers, penalises, replays);
-    const { graphs, device, network } = shop;
+  static async open(gpu: GpuContext, shape: DecoderShape, replays: boolean) {
+    const { graphs, device, network } = gpu;
+    const { rows, steeredLayers, editedLayers, penalises } = shape;
     const fuses = rows === 1 && device.limits.maxStorageBuffersPerShaderStage >= FUSED_BINDINGS;
-    const flag = (path: string, isSet: boolean) => ({ path, data: Uint8Array.of(Number(isSet)) });
+    const edits = editedLayers.length > 0;
+    const step = edits ? await gpu.editingGraph("step") : fuses ? graphs.singleRowStep : graphs.step;
+    const decoder = new GpuDecoder(gpu, shape, replays);
     const externalData = [
       ...decoder.steering.map((_, layer) => flag(`steers.${layer}`, steeredLayers.has(layer))),
+      ...(edits ? editSwitches(network, editedLayers) : []),
       flag("penalises", penalises),
     ];
-    const freeDimensionOverrides = { rows, past: network.contextLength, present: network.contextLength };
+    const { contextLength } = network;
+    const freeDimensionOverrides = {
+      rows,
+      past: contextLength,
+      present: contextLength,
+      edits: editedLayers.length,
+    };
     try {
-      await decoder.addProgram(fuses ? graphs.singleRowStep : graphs.step, {
-        externalData,
-        freeDimensionOverrides,
-      });
+      await decoder.addProgram(step, { externalData, freeDimensionOverrides });
       await decoder.addProgram(graphs.lens, { freeDimensionOverrides });
     } catch (error) {
       await decoder.dispose();
@@ -91,37 +108,44 @@ export class GpuDecoder implements Decoder {
   }
 
   /** Sets the steering, and forgets the tokens that were penalised. */
-  rewind(steering: Steering): void {
+  rewind(steering: RowSteering[]): void {
     const { memory, slots } = this;
-    const { network, precision } = this.shop;
-    for (const layer of this.steeredLayers) {
-      const size = this.rows * network.hiddenSize;
+    const { network, precision } = this.gpu;
+    const { rows, steeredLayers, editedLayers, penalises } = this.shape;
+    for (const layer of steeredLayers) {
+      const size = rows * network.hiddenSize;
       const vectors = precision === "float16" ? new Float16Array(size) : new Float32Array(size);
-      for (const [row, sums] of steering.entries())
-        vectors.set(sums.get(layer) ?? [], row * network.hiddenSize);
+      for (const [row, { added }] of steering.entries())
+        vectors.set(added.get(layer) ?? [], row * network.hiddenSize);
       memory.write(this.steering[layer], vectors);
     }
-    if (this.penalises)
-      memory.write(slots.penalties, new Float32Array(this.rows * network.paddedTokenCount).fill(1));
+    this.table = new EditTable(
+      steering.map(({ terms }) => terms),
+      editedLayers,
+    );
+    this.writeEdits((table) => table.constants(network.hiddenSize));
+    if (penalises) memory.write(slots.penalties, new Float32Array(rows * network.paddedTokenCount).fill(1));
   }
 
   async step({ tokens, position, penalty, offsets, lens }: StepInput): Promise<StepOutput> {
     const { memory, slots } = this;
-    const { device, network } = this.shop;
+    const { device, network } = this.gpu;
+    const { rows, penalises } = this.shape;
     if (tokens) memory.write(slots.input_ids, Int32Array.from(tokens));
     if (offsets || this.hasOffsets)
       memory.write(slots.offsets, offsets ?? new Uint8Array(slots.offsets.size));
     this.hasOffsets = offsets !== null;
-    memory.write(slots.last_position, new Int32Array(this.rows).fill(position));
+    memory.write(slots.last_position, new Int32Array(rows).fill(position));
     memory.write(slots.total_length, Int32Array.of(position + 1));
-    if (this.penalises) memory.write(slots.penalty, Float32Array.of(penalty));
+    this.writeEdits((table) => table.strengths(position, 1));
+    if (penalises) memory.write(slots.penalty, Float32Array.of(penalty));
 
     const programs = this.programs.slice(0, lens ? 2 : 1);
     const encoder = device.createCommandEncoder();
     if (this.replays) {
       const tiles = Math.ceil((position + 1) / ATTENTION_TILE);
       const dispatches = programs.flatMap((program) => program.dispatches);
-      const attentionGrid: Grid = [tiles, network.heads, this.rows];
+      const attentionGrid: Grid = [tiles, network.heads, rows];
       if (this.stepsInFlight === 0) replayInParts(device, dispatches, attentionGrid);
       else replay(encoder, dispatches, attentionGrid);
     } else {
@@ -129,7 +153,7 @@ export class GpuDecoder implements Decoder {
     }
     const carry = (from: Slot, to: Slot) => encoder.copyBufferToBuffer(from.buffer, 0, to.buffer, 0, to.size);
     carry(slots.chosen, slots.input_ids);
-    if (this.penalises) carry(slots.next_penalties, slots.penalties);
+    if (penalises) carry(slots.next_penalties, slots.penalties);
 
     const wanted = [slots.chosen, slots.residuals, ...(lens ? [slots.lens_ids, slots.lens_probs] : [])];
     this.stepsInFlight++;
@@ -143,12 +167,18 @@ export class GpuDecoder implements Decoder {
   }
 
   async dispose(): Promise<void> {
-    await this.shop.runtime.release(this.programs.map(({ session }) => session));
+    await this.gpu.runtime.release(this.programs.map(({ session }) => session));
     this.memory.free();
   }
 
+  private writeEdits(columnsOf: (table: EditTable) => Record<string, { values: Float32Array }>): void {
+    if (this.table.layers.length === 0) return;
+    for (const [name, { values }] of Object.entries(columnsOf(this.table)))
+      this.memory.write(this.edits[name], values);
+  }
+
   private async addProgram(graph: Uint8Array, options: SessionOptions): Promise<void> {
-    const session = await this.shop.runtime.session(graph, {
+    const session = await this.gpu.runtime.session(graph, {
       ...options,
       enableGraphCapture: this.replays,
       preferredOutputLocation: "gpu-buffer",
@@ -157,7 +187,13 @@ export class GpuDecoder implements Decoder {
       this.steering.map((slot, layer) => [`steering.${layer}`, slot]),
     );
     const { past, present } = this.cache;
-    const program = new Program(this.shop, session, { ...this.slots, ...steering, ...past, ...present });
+    const program = new Program(this.gpu, session, {
+      ...this.slots,
+      ...steering,
+      ...this.edits,
+      ...past,
+      ...present,
+    });
     this.programs.push(program);
     if (this.replays) await program.record();
   }

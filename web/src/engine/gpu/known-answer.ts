@@ -1,9 +1,11 @@
 /** Holds a decoder to a short run that the numpy reference made at build time. */
 
 import type { Lens } from "../api";
-import { lensAt, TOP } from "../backend/backend";
+import { lensAt, partOf, TOP } from "../backend/backend";
+import { UNBOUNDED } from "../backend/terms";
 import { SteerscopeError } from "../errors";
-import type { Workshop } from "./backend";
+import { dot, lengthOf, scaled } from "../vectors";
+import type { GpuContext } from "./context";
 import type { GpuDecoder } from "./decoder";
 import type { Prefill } from "./prefill";
 
@@ -16,11 +18,21 @@ export class WrongAnswer extends SteerscopeError {
   }
 }
 
-export async function checkKnownAnswer(decoder: GpuDecoder, prefill: Prefill, shop: Workshop): Promise<void> {
-  const { promptIds, forcedIds, steeringVector, lensIds, lensProbs } = shop.network.knownAnswer;
-  const forEachRow = <T>(value: T): T[] => Array(decoder.rows).fill(value);
-  await prefill.fill(decoder, promptIds.slice(0, -1));
-  decoder.rewind(forEachRow(new Map([[shop.network.defaultLayer, steeringVector]])));
+export async function checkKnownAnswer(
+  decoder: GpuDecoder,
+  prefill: Prefill,
+  gpu: GpuContext,
+): Promise<void> {
+  const { promptIds, forcedIds, steeringVector, lensIds, lensProbs } = gpu.network.knownAnswer;
+  const { rows, editedLayers } = decoder.shape;
+  const forEachRow = <T>(value: T): T[] => Array(rows).fill(value);
+  await prefill.fill(decoder, forEachRow({ ids: promptIds.slice(0, -1), terms: [] }));
+  decoder.rewind(
+    forEachRow({
+      added: new Map([[gpu.network.defaultLayer, Float64Array.from(steeringVector)]]),
+      terms: [],
+    }),
+  );
 
   const fed = [promptIds[promptIds.length - 1], ...forcedIds];
   for (const [index, token] of fed.entries()) {
@@ -33,14 +45,38 @@ export async function checkKnownAnswer(decoder: GpuDecoder, prefill: Prefill, sh
       lens: true,
     });
     for (const [row, chosen] of output.chosen.entries()) {
-      const lens = lensAt(output.lens as Lens, row, decoder.rows);
+      const lens = lensAt(output.lens as Lens, row, rows);
       const error = relativeError(lens, lensIds[index], lensProbs[index]);
-      if (!(error < TOLERANCE[shop.precision])) {
-        throw new WrongAnswer(shop.precision, `its lens was off by ${(100 * error).toFixed(1)}%`);
+      if (!(error < TOLERANCE[gpu.precision])) {
+        throw new WrongAnswer(gpu.precision, `its lens was off by ${(100 * error).toFixed(1)}%`);
       }
       const lastLevel = lens.ids.length - TOP;
       if (!(lens.probs[lens.ids.indexOf(chosen, lastLevel)] > 0.9 * lens.probs[lastLevel])) {
-        throw new WrongAnswer(shop.precision, "it chose the wrong token");
+        throw new WrongAnswer(gpu.precision, "it chose the wrong token");
+      }
+    }
+  }
+  if (editedLayers.length > 0) await checkEdits(decoder, gpu);
+}
+
+/** Every entry of the edit table sets one component of the residual, which must then have that value. */
+async function checkEdits(decoder: GpuDecoder, { network, precision }: GpuContext): Promise<void> {
+  const { rows, editedLayers } = decoder.shape;
+  const { promptIds, steeringVector } = network.knownAnswer;
+  const wanted = lengthOf(steeringVector);
+  const unit = scaled(steeringVector, 1 / wanted);
+  const strength = new Float32Array(network.contextLength).fill(1);
+  const setting = { read: scaled(unit, -1), write: unit, offset: wanted, low: -UNBOUNDED, high: UNBOUNDED };
+  const terms = editedLayers.map((layer) => ({ layer, strength, ...setting }));
+  decoder.rewind(Array(rows).fill({ added: new Map(), terms }));
+  const tokens = Array(rows).fill(promptIds.at(-1));
+  const position = promptIds.length - 1;
+  const { residuals } = await decoder.step({ tokens, position, penalty: 1, offsets: null, lens: false });
+  for (let row = 0; row < rows; row++) {
+    for (const layer of editedLayers) {
+      const found = dot(unit, partOf(residuals, row, rows).subarray((layer + 1) * unit.length));
+      if (!(Math.abs(found / wanted - 1) < TOLERANCE[precision])) {
+        throw new WrongAnswer(precision, `its edit at layer ${layer} was wrong`);
       }
     }
   }

@@ -2,8 +2,8 @@
 
 import type { Network } from "../../manifest";
 import type { Runtime, Session, SessionOptions } from "../backend/runtime";
-import type { Workshop } from "./backend";
 import type { KvCache } from "./cache";
+import type { GpuContext } from "./context";
 import type { Slot } from "./memory";
 import { Program } from "./program";
 import { replayInParts } from "./replay";
@@ -33,11 +33,11 @@ export class ShortPrefill {
   private readonly program: Program;
 
   constructor(
-    private readonly shop: Workshop,
+    private readonly gpu: GpuContext,
     session: Session,
     cache: KvCache,
   ) {
-    const { memory, network, precision } = shop;
+    const { memory, network, precision } = gpu;
     const lengths = { last_position: memory.slot("int32", 1), total_length: memory.slot("int32", 1) };
     memory.write(lengths.last_position, Int32Array.of(SHORT_PROMPT - 1));
     memory.write(lengths.total_length, Int32Array.of(SHORT_PROMPT));
@@ -53,11 +53,11 @@ export class ShortPrefill {
       ...cache.past,
       ...cache.present,
     };
-    this.program = new Program(shop, session, slots);
+    this.program = new Program(gpu, session, slots);
   }
 
   async run(ids: number[]): Promise<void> {
-    const { device, memory } = this.shop;
+    const { device, memory } = this.gpu;
     if (this.program.dispatches.length === 0) await this.program.record();
     const padded = new Int32Array(SHORT_PROMPT);
     padded.set(ids);

@@ -5,7 +5,7 @@ import { levelName, quoted } from "../format";
 import { isUnreliable, LEVELS, probabilityOf } from "../lens/reading";
 import { layerCount } from "../site";
 import { TITLES } from "../state/run";
-import { compared, lensKind, readingAt } from "../state/view";
+import { compared, lensName, readingAt } from "../state/view";
 
 /** For each level, null where the probability is not known. */
 type Shares = (number | null)[];
@@ -70,7 +70,7 @@ export function Curve({ id, label }: { id: number; label: string }) {
         role="img"
         aria-label={`The probability of ${quoted(label)} by layer`}
       >
-        {LEVELS.filter((level) => isUnreliable(lensKind.value, level)).map((level) => (
+        {LEVELS.filter((level) => isUnreliable(lensName.value, level)).map((level) => (
           <rect key={level} x={x(level)} y={TOP} width={x(1) - x(0)} height={BOTTOM - TOP} />
         ))}
         {ticks.map((share) => (

@@ -7,7 +7,7 @@ import { fitting } from "../state/directions";
 import { cancelLoading, model, obstacle, plan, progress } from "../state/engine";
 import { busy } from "../state/live";
 import { problem } from "../state/problem";
-import { lensKind } from "../state/view";
+import { lensName } from "../state/view";
 import { handFocusOn } from "./focus";
 
 function Loading({ phase, loadedBytes, totalBytes }: Progress) {
@@ -32,7 +32,7 @@ function Summary() {
     return <>Running on your {model.value.backend === "cpu" ? "processor (slow)" : "graphics card"}</>;
   if (!plan.value) return null;
   const { downloadBytes, backend } = plan.value;
-  const lensBytes = lensKind.value === "tuned" ? (manifest.lens.tuned?.size ?? 0) : 0;
+  const lensBytes = manifest.lenses[lensName.value].translator?.size ?? 0;
   const pace = backend === "cpu" ? ", slowly" : "";
   if (downloadBytes === 0) return <>The model is stored here, and runs on your device{pace}</>;
   return (

@@ -7,7 +7,7 @@ import { ramp } from "../lens/ramp";
 import { isUnreliable, LEVELS, probabilityOf, topId } from "../lens/reading";
 import { layerCount } from "../site";
 import { type RowName, type Run, rowsOf, TITLES } from "../state/run";
-import { heatMapInView, lensKind } from "../state/view";
+import { heatMapInView, lensName } from "../state/view";
 import { Story } from "./Inside";
 import { TokenList } from "./TokenList";
 
@@ -18,9 +18,9 @@ darkness.addEventListener("change", () => (colours.value = ramp(darkness.matches
 function Strip({ run, row }: { run: Run; row: RowName }) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const painted = useRef<unknown[]>([]);
-  const [kind, { colourOf }] = [lensKind.value, colours.value];
+  const [kind, { colourOf }] = [lensName.value, colours.value];
   const readings = [...run.tracks.prompt.tokens, ...(run.tracks[row]?.tokens ?? [])].map(
-    (token) => token[kind],
+    (token) => token.lenses[kind],
   );
   const lengths = rowsOf(run).map((each) => run.tracks[each]?.tokens.length ?? 0);
   const widest =

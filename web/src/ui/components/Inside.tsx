@@ -5,7 +5,7 @@ import { RELIABLE_FROM } from "../lens/reading";
 import { story } from "../lens/story";
 import { layerCount, manifest } from "../site";
 import type { Run } from "../state/run";
-import { compared, lensKind } from "../state/view";
+import { compared, lensName } from "../state/view";
 import { Ladder } from "./Ladder";
 
 export function Story({ run }: { run: Run }) {
@@ -25,22 +25,21 @@ export function Story({ run }: { run: Run }) {
 }
 
 function LensSwitch({ run }: { run: Run }) {
-  const { tuned } = manifest.lens;
-  if (!tuned) return null;
-  const names = { raw: "Raw lens", tuned: "Tuned lens" };
+  const lenses = Object.entries(manifest.lenses);
+  if (lenses.length < 2) return null;
   return (
     <fieldset class="switch">
       <legend class="unseen">How the layers are read</legend>
-      {(["raw", "tuned"] as const).map((kind) => (
-        <label key={kind}>
+      {lenses.map(([name, { title, translator }]) => (
+        <label key={name}>
           <input
             type="radio"
             name="lens"
-            checked={lensKind.value === kind}
-            onChange={() => (lensKind.value = kind)}
+            checked={lensName.value === name}
+            onChange={() => (lensName.value = name)}
           />
-          {names[kind]}
-          {kind === "tuned" && run.live !== null && <small> {megabytes(tuned.size)}</small>}
+          {title}
+          {translator && run.live !== null && <small> {megabytes(translator.size)}</small>}
         </label>
       ))}
     </fieldset>
@@ -48,6 +47,7 @@ function LensSwitch({ run }: { run: Run }) {
 }
 
 export function Inside({ run }: { run: Run }) {
+  const { caveat } = manifest.lenses[lensName.value];
   return (
     <section class="inside" aria-label="Inside the model">
       <div class="inside-head">
@@ -70,8 +70,7 @@ export function Inside({ run }: { run: Run }) {
         {run.tracks.steered && ", and the line is where steering enters"}. Faded rungs matched it less than{" "}
         {percent(RELIABLE_FROM)} of the time on test text, so put little trust in them. A raised dot is a
         space. Layers count from 0.
-        {lensKind.value === "tuned" &&
-          " The tuned lens reads each layer through a fitted translator, which supplies part of the guess."}
+        {caveat && ` ${caveat}`}
       </p>
     </section>
   );

@@ -7,12 +7,12 @@ import { report } from "../state/problem";
 import { recordedRun } from "../state/recorded";
 import { type Run, run } from "../state/run";
 import { settings } from "../state/settings";
-import { lensKind } from "../state/view";
+import { lensName } from "../state/view";
 import { Drawer } from "./Drawer";
 
 /** A recording's prompt is fetched only once something needs it. */
 async function saveRun(shown: Run) {
-  const whole = shown.live === null ? await recordedRun(shown.settings, lensKind.value, true) : shown;
+  const whole = shown.live === null ? await recordedRun(shown.settings, lensName.value, true) : shown;
   download("run.json", runFile(whole ?? shown));
 }
 

@@ -2,7 +2,7 @@
 
 import { percent } from "../format";
 import { type Run, rowsOf, TITLES, textOf } from "../state/run";
-import { compared, lensKind } from "../state/view";
+import { compared, lensName } from "../state/view";
 import { rungsAt } from "./rungs";
 import { plainly, story } from "./story";
 
@@ -34,7 +34,7 @@ function facts(run: Run) {
       rowsOf(run).map((row) => [TITLES[row], textOf(run.tracks[row] ?? run.tracks.plain)]),
     ),
     summary: plainly(story(run)),
-    lens: lensKind.value,
+    lens: lensName.value,
     ladders: Object.fromEntries(ladders),
   };
 }

@@ -1,7 +1,7 @@
 /** What can be read off one step's lens. Level 0 is the embedding, and level k + 1 is layer k. */
 
 import { layerCount, manifest } from "../site";
-import type { Lens, LensKind, Reading } from "../state/run";
+import type { Lens, Reading } from "../state/run";
 
 export const GUESSES = 10;
 export const LEVELS = [...Array(layerCount + 1).keys()];
@@ -37,7 +37,6 @@ export function milestones(lens: Lens): { decision: number; settled: number } {
   return { decision: leads.indexOf(true), settled: leads.lastIndexOf(false) + 1 };
 }
 
-export function isUnreliable(kind: LensKind, level: number): boolean {
-  const agreement = kind === "raw" ? manifest.lens.rawAgreement : manifest.lens.tunedAgreement;
-  return agreement !== null && agreement[level] < RELIABLE_FROM;
+export function isUnreliable(lens: string, level: number): boolean {
+  return manifest.lenses[lens].agreement[level] < RELIABLE_FROM;
 }

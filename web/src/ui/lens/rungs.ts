@@ -4,7 +4,7 @@ import { percent, quoted, spelt } from "../format";
 import { layerCount } from "../site";
 import type { Run } from "../state/run";
 import { inUse, layersOf } from "../state/sliders";
-import { lensKind, nextToken, type Place, readingAt, tokenAt } from "../state/view";
+import { lensName, nextToken, type Place, readingAt, tokenAt } from "../state/view";
 import { guesses, isUnreliable, LEVELS, milestones, probabilityOf, topId } from "./reading";
 
 const GUARD_NOTE = "The reply was repeating itself, so the loop guard banned the model's first choice.";
@@ -30,12 +30,12 @@ export function rungsAt(run: Run, place: Place): Rung[] | undefined {
   return LEVELS.toReversed().map((level) => ({
     level,
     name: level === 0 ? "emb." : String(level - 1),
-    guesses: guesses(reading, level, isUnreliable(lensKind.value, level) ? 1 : 4).map((guess) => ({
+    guesses: guesses(reading, level, isUnreliable(lensName.value, level) ? 1 : 4).map((guess) => ({
       ...guess,
       text: spelt(run.label(guess.id)),
       isFinal: guess.id === topId(reading),
     })),
-    faded: isUnreliable(lensKind.value, level),
+    faded: isUnreliable(lensName.value, level),
     steered: entries.includes(level - 1),
     milestone: level === settled ? "settles" : level === decision ? "first leads" : null,
   }));

@@ -40,12 +40,12 @@ export function runFile({ settings, live, tracks, label }: Run): Blob {
   const describe = (track: Track) => ({
     text: textOf(track),
     finish: track.finish,
-    tokens: track.tokens.map(({ id, text, guarded = false, raw, tuned }) => ({
+    tokens: track.tokens.map(({ id, text, guarded = false, lenses }) => ({
       id,
       text,
       guarded,
-      raw: levelsOf(raw),
-      tuned: levelsOf(tuned),
+      tuned: null, // Version 1 has this key on every site.
+      ...Object.fromEntries(Object.keys(manifest.lenses).map((lens) => [lens, levelsOf(lenses[lens])])),
     })),
   });
   const content = {

@@ -6,7 +6,7 @@ import { headingAt, type Rung, rungsAt } from "../lens/rungs";
 import { plainly, story } from "../lens/story";
 import { manifest } from "../site";
 import { type Run, TITLES } from "../state/run";
-import { compared, lensKind } from "../state/view";
+import { compared, lensName } from "../state/view";
 
 const [WIDTH, MARGIN, TOP, RUNG, BAR, SCALE] = [960, 40, 150, 20, 270, 2];
 const [PAPER, INK, MUTED, RULE, PLAIN] = ["#faf8f4", "#1d2230", "#626673", "#e2ddd3", "#35507a"];
@@ -63,7 +63,7 @@ export function ladderPicture(run: Run): Promise<Blob> {
     for (const [at, rung] of (rungsAt(run, place) ?? []).entries())
       drawRung(pen, rung, x, TOP + at * RUNG, colour);
   }
-  const credit = `${manifest.page.title}  ·  ${manifest.source.name}  ·  ${lensKind.value} lens, faded where unreliable`;
+  const credit = `${manifest.page.title}  ·  ${manifest.source.name}  ·  ${lensName.value} lens, faded where unreliable`;
   write(pen, credit, MARGIN, height - 28, SANS, MUTED, across);
   return canvas.convertToBlob();
 }

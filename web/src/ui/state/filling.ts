@@ -6,7 +6,7 @@ import { model, reportFailure } from "./engine";
 import { busy } from "./live";
 import { isNewest, type Reading, ROWS, type Run, run, show, type TrackName } from "./run";
 import { promptOf } from "./settings";
-import { charted, compared, heatMapInView, lensKind, readingAt, tokenAt } from "./view";
+import { charted, compared, heatMapInView, lensName, readingAt, tokenAt } from "./view";
 
 /** Few enough that a slider's next reply does not wait long behind them. */
 const SLICE = 4;
@@ -36,22 +36,22 @@ function nextGap({ tracks, settings, streaming }: Run): Gap | undefined {
   if (streaming || busy.value || settings.fast || !heatMapInView.value) return undefined;
   for (const track of [...ROWS, "prompt"] as const) {
     const tokens = tracks[track]?.tokens ?? [];
-    const steps = [...tokens.keys()].filter((index) => !tokens[index][lensKind.value]);
+    const steps = [...tokens.keys()].filter((index) => !tokens[index].lenses[lensName.value]);
     if (steps.length > 0) return { track, steps: steps.slice(0, SLICE), pinned: [] };
   }
   return undefined;
 }
 
 async function fill(engine: Model, { live, tracks, settings }: Run, { track, steps, pinned }: Gap) {
-  const kind = lensKind.value;
-  const options = { tuned: kind === "tuned", pinned };
+  const options = { lens: lensName.value, pinned };
   reading = true;
   try {
     const readings = await (track === "prompt"
       ? engine.readPromptLens({ ...promptOf(settings), positions: steps, ...options })
       : engine.readLens({ run: live as number, row: ROWS.indexOf(track), steps, ...options }));
     const tokens = tracks[track]?.tokens ?? [];
-    for (const [at, step] of steps.entries()) tokens[step][kind] = byToken(readings[at], pinned);
+    for (const [at, step] of steps.entries())
+      tokens[step].lenses[options.lens] = byToken(readings[at], pinned);
     show();
   } catch (error) {
     // A run that has been replaced may have lost its residuals, and is not missed.

@@ -8,7 +8,7 @@ import { report } from "./problem";
 import { recordedRun } from "./recorded";
 import { show } from "./run";
 import { promptOf, settings } from "./settings";
-import { heatMapInView, lensKind, picked } from "./view";
+import { heatMapInView, lensName, picked } from "./view";
 
 export function followSettings(): void {
   const promptKey = computed(() => JSON.stringify(promptOf(settings.value)));
@@ -22,13 +22,13 @@ export function followSettings(): void {
     if (engine) return untracked(() => generate(engine, wanted));
     stop();
     let isNewest = true;
-    const [kind, withPrompt] = [lensKind.value, wantsPrompt.value];
-    const replay = () =>
+    const [kind, withPrompt] = [lensName.value, wantsPrompt.value];
+    const showRecording = () =>
       recordedRun(wanted, kind, withPrompt).then(
         (run) => isNewest && show(run),
-        (error) => isNewest && report(error, replay),
+        (error) => isNewest && report(error, showRecording),
       );
-    void replay();
+    void showRecording();
     return () => {
       isNewest = false;
     };

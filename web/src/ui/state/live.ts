@@ -4,7 +4,7 @@ import { signal } from "@preact/signals";
 import type { GenerateOptions, Model } from "steerscope";
 import { addControls, fitOwn, fitting } from "./directions";
 import { reportFailure } from "./engine";
-import { emptyTrack, ROWS, type Run, show, type Track } from "./run";
+import { emptyTrack, RAW_LENS, ROWS, type Run, show, type Track } from "./run";
 import { entry, promptOf, type Settings, same } from "./settings";
 import { inUse, sliders } from "./sliders";
 
@@ -66,7 +66,7 @@ async function stream(model: Model, settings: Settings): Promise<void> {
       for (const [row, { id, text, finish, guarded, lens }] of step.rows.entries()) {
         const track = run.tracks[ROWS[row]];
         if (id === null || !track) continue;
-        track.tokens.push({ id, text, guarded, raw: lens ?? undefined });
+        track.tokens.push({ id, text, guarded, lenses: { [RAW_LENS]: lens ?? undefined } });
         track.finish = finish;
       }
       show(run);
@@ -107,7 +107,7 @@ async function promptTrack(model: Model, settings: Settings): Promise<Track> {
   const prompt = promptOf(settings);
   if (previous && same(promptOf(previous.settings), prompt)) return previous.tracks.prompt;
   const ids = await model.encode(prompt);
-  return { tokens: ids.map((id) => ({ id, text: model.label(id) })), finish: null };
+  return { tokens: ids.map((id) => ({ id, text: model.label(id), lenses: {} })), finish: null };
 }
 
 function echoFor(settings: Settings): Track | undefined {

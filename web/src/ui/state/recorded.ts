@@ -3,7 +3,7 @@
 import type { RecordedRun, Recording } from "../../manifest";
 import { GUESSES, LEVELS } from "../lens/reading";
 import { fetchJson, manifest } from "../site";
-import { emptyTrack, type LensKind, type Run, type Track } from "./run";
+import { emptyTrack, RAW_LENS, type Run, type Track } from "./run";
 import { DEFAULTS, entry, movedLayers, type Settings, same } from "./settings";
 
 const files = new Map<string, Promise<Recording>>();
@@ -35,22 +35,22 @@ export function recordingsFor(settings: Settings) {
 
 export async function recordedRun(
   settings: Settings,
-  kind: LensKind,
+  lens: string,
   withPrompt: boolean,
 ): Promise<Run | null> {
   const found = recordingsFor(settings);
   if (!found) return null;
   const [prompt, plain, steered] = await Promise.all([
-    withPrompt ? readTrack(found.prompt, kind) : emptyTrack(),
-    readTrack(found.plain, kind),
-    manifest.sliders.length > 0 ? readTrack(found.steered, kind) : undefined,
+    withPrompt ? readTrack(found.prompt, lens) : emptyTrack(),
+    readTrack(found.plain, lens),
+    manifest.sliders.length > 0 ? readTrack(found.steered, lens) : undefined,
   ]);
   const label = (id: number) => labels.get(id) ?? "";
   return { settings, live: null, streaming: false, tracks: { prompt, plain, steered }, label };
 }
 
-async function readTrack({ path, tunedPath }: RecordedRun, wanted: LensKind): Promise<Track> {
-  const [kind, file] = wanted === "tuned" && tunedPath ? ["tuned", tunedPath] : ["raw", path];
+async function readTrack({ path, lensPaths }: RecordedRun, wanted: string): Promise<Track> {
+  const [name, file] = wanted in lensPaths ? [wanted, lensPaths[wanted]] : [RAW_LENS, path];
   const { ids, texts, finish, guarded, lens } = await fetchOnce(file);
   const size = LEVELS.length * GUESSES;
   const at = (values: number[], index: number) => values.slice(index * size, (index + 1) * size);
@@ -58,7 +58,7 @@ async function readTrack({ path, tunedPath }: RecordedRun, wanted: LensKind): Pr
     id,
     text: texts[index],
     guarded: guarded.includes(index),
-    [kind]: { ids: at(lens.ids, index), probs: at(lens.probs, index) },
+    lenses: { [name]: { ids: at(lens.ids, index), probs: at(lens.probs, index) } },
   }));
   return { tokens, finish };
 }

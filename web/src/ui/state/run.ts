@@ -3,7 +3,9 @@
 import { signal } from "@preact/signals";
 import type { Settings } from "./settings";
 
-export type LensKind = "raw" | "tuned";
+/** The lens that every site has, and that the engine computes with each step. */
+export const RAW_LENS = "raw";
+
 export type RowName = "plain" | "steered" | "control";
 export type TrackName = RowName | "prompt";
 
@@ -27,9 +29,11 @@ export interface Reading extends Lens {
 }
 
 /** In a reply, a reading is of the step that chose the token. In the prompt, it is of what follows it. */
-export interface Token extends Partial<Record<LensKind, Reading>> {
+export interface Token {
   id: number;
   text: string;
+  /** By the lens's name. */
+  lenses: Partial<Record<string, Reading>>;
   /** The loop guard banned the model's own choice here. */
   guarded?: boolean;
 }

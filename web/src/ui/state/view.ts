@@ -1,7 +1,7 @@
 /** What the visitor is looking at. None of it changes a reply. */
 
 import { computed, signal } from "@preact/signals";
-import { type LensKind, partingOf, type RowName, type Run, run, type TrackName } from "./run";
+import { partingOf, RAW_LENS, type RowName, type Run, run, type TrackName } from "./run";
 
 export interface Place {
   track: TrackName;
@@ -10,7 +10,7 @@ export interface Place {
 
 export const MAX_PINS = 6;
 
-export const lensKind = signal<LensKind>("raw");
+export const lensName = signal(RAW_LENS);
 export const picked = signal<Place | null>(null);
 export const pins = signal<{ id: number; label: string }[]>([]);
 /** Reading every token costs several times the reply, so it waits until the heat map is on screen. */
@@ -51,7 +51,7 @@ export const compared = computed<Place[]>(() => {
 
 export const tokenAt = ({ track, index }: Place) => run.value?.tracks[track]?.tokens[index];
 
-export const readingAt = (place: Place) => tokenAt(place)?.[lensKind.value];
+export const readingAt = (place: Place) => tokenAt(place)?.lenses[lensName.value];
 
 export function togglePin(id: number, label: string): void {
   const others = pins.value.filter((pin) => pin.id !== id);

@@ -1,12 +1,12 @@
 /** Holds the back end, and moves to the next route when this one turns out to compute wrongly. */
 
-import type { LensReading, Status } from "../api";
-import { SteerscopeError } from "../errors";
-import { GpuBackend } from "../gpu/backend";
-import { WrongAnswer } from "../gpu/known-answer";
-import type { Route } from "../plan";
-import type { Backend, BackendSettings } from "./backend";
-import { CpuBackend } from "./cpu";
+import type { LensReading, Status } from "./api";
+import type { Backend, BackendSettings } from "./backend/backend";
+import { CpuBackend } from "./backend/cpu";
+import { SteerscopeError } from "./errors";
+import { GpuBackend } from "./gpu/backend";
+import { WrongAnswer } from "./gpu/known-answer";
+import type { Route } from "./plan";
 
 export class Supervisor {
   private opening: Promise<Backend> | undefined;
@@ -48,10 +48,10 @@ export class Supervisor {
   }
 
   /** Needs no turn, so it can run in the middle of a reply. */
-  async readLens(residuals: Float32Array[], tuned: boolean, pinned: number[]): Promise<LensReading[]> {
+  async readLens(residuals: Float32Array[], lens: string, pinned: number[]): Promise<LensReading[]> {
     for (;;) {
       const opening = this.ready();
-      const [outcome] = await Promise.allSettled([(await opening).readout.read(residuals, tuned, pinned)]);
+      const [outcome] = await Promise.allSettled([(await opening).readout.read(residuals, lens, pinned)]);
       // A back end that was replaced meanwhile may have lost its weights halfway.
       if (opening !== this.opening) continue;
       if (outcome.status === "rejected") throw outcome.reason;

@@ -1,0 +1,159 @@
+/** Checks a row's sliders or edits, and turns them into what a back end runs. */
+
+import type { Network } from "../manifest";
+import type { Edit, Positions, RowSettings } from "./api";
+import type { RowSteering } from "./backend/backend";
+import { layersOf, type Term, UNBOUNDED } from "./backend/terms";
+import { checkChoice, checkInteger, checkList, checkNames, checkNumber, refuse } from "./checks";
+import { MAX_STRENGTH, type Sliders } from "./sliders";
+import { dot, scaled } from "./vectors";
+
+const MAX_EDITS = 256;
+/** Far above any residual's length, and far enough below float32's limit that products stay finite. */
+const MAX_VALUE = 1e12;
+
+type Shape = Pick<Network, "layers" | "contextLength" | "editsPerLayer">;
+type Parts = Pick<Term, "read" | "write"> & Partial<Pick<Term, "offset" | "low" | "high">>;
+
+/** The options of each kind of edit, beside `layers`, `positions` and `strength`. */
+const KINDS = {
+  add: [],
+  ablate: [],
+  clamp: ["low", "high"],
+  swap: [],
+  read: ["write", "slope", "offset", "low", "high"],
+};
+
+export class RowCompiler {
+  /** `moved` holds the layers that sliders were moved to, by name. */
+  constructor(
+    private readonly shape: Shape,
+    private readonly sliders: Sliders,
+    private readonly promptLength: number,
+    private readonly moved: Record<string, number> = {},
+  ) {}
+
+  compile(row: RowSettings): RowSteering {
+    if (!Array.isArray(row)) return { added: this.sliders.sum(row, this.moved), terms: [] };
+    const added = new Map();
+    return { added, terms: this.termsOf(row, added) };
+  }
+
+  /** Without `added`, added vectors become terms too: a prefill takes nothing else. */
+  termsOf(edits: Edit[], added?: RowSteering["added"]): Term[] {
+    const terms: Term[] = [];
+    for (const edit of checkList("A list of edits", edits, 0, MAX_EDITS)) this.append(edit, terms, added);
+    return terms;
+  }
+
+  private append(edit: Edit, terms: Term[], added?: RowSteering["added"]): void {
+    const name = firstSlider(edit);
+    const given = edit.layers === undefined ? this.sliders.layersOf(name, this.moved) : edit.layers;
+    const { strength = 1, positions = "add" in edit ? "generated_tokens" : "all" } = edit;
+    const strengths = this.strengths(strength, positions);
+    for (const layer of this.sliders.checkLayers(name, given)) {
+      // A step adds a row's summed vector in one dispatch, before the layer's terms.
+      if (added && "add" in edit && positions === "generated_tokens" && !layersOf(terms).includes(layer)) {
+        this.sliders.addTo(added, name, layer, strength as number);
+        continue;
+      }
+      for (const term of this.terms(edit, layer, strengths))
+        if (term.strength.some(Boolean)) terms.push(term);
+      const { editsPerLayer } = this.shape;
+      if (terms.filter((term) => term.layer === layer).length > editsPerLayer) {
+        refuse(`A row has more than ${editsPerLayer} edits at layer ${layer}, which is the browser's limit.`);
+      }
+    }
+  }
+
+  private terms(edit: Edit, layer: number, strength: Float32Array): Term[] {
+    const term = (parts: Parts) => ({
+      layer,
+      strength,
+      offset: 0,
+      low: -UNBOUNDED,
+      high: UNBOUNDED,
+      ...parts,
+    });
+    const { sliders } = this;
+    if ("add" in edit) {
+      const [above, below] = [1, -1].map((sign) => sliders.vector(edit.add, layer, sign));
+      const adding = (write: Float32Array) => term({ read: scaled(write, 0), write, offset: 1 });
+      if (above === below) return [adding(above)];
+      return [
+        { ...adding(above), strength: strength.map((value) => Math.max(value, 0)) },
+        { ...adding(below), strength: strength.map((value) => Math.min(value, 0)) },
+      ];
+    }
+    if ("ablate" in edit) {
+      const unit = sliders.unit(edit.ablate, layer);
+      return [term({ read: scaled(unit, -1), write: unit })];
+    }
+    if ("clamp" in edit) {
+      const [unit, { low, high }] = [sliders.unit(edit.clamp, layer), checkBounds(edit)];
+      if (low === -UNBOUNDED && high === UNBOUNDED) refuse("A clamp needs `low`, `high` or both.");
+      const towards = (offset: number) => term({ read: scaled(unit, -1), write: unit, offset });
+      if (low === high) return [towards(low)];
+      // Each bound pushes one way only, so two bounds are two terms.
+      return [
+        { ...towards(low), low: 0 },
+        { ...towards(high), high: 0 },
+      ].filter(({ offset }) => Math.abs(offset) < UNBOUNDED);
+    }
+    if ("swap" in edit) {
+      // To exchange the components along two unit vectors is to reflect in the plane halfway between them.
+      const [one, other] = edit.swap.map((name) => sliders.unit(name, layer));
+      const between = one.map((value, at) => value - other[at]);
+      const square = dot(between, between);
+      if (square < 1e-8)
+        refuse(`"${edit.swap.join('" and "')}" point the same way, so they cannot be swapped.`);
+      return [term({ read: scaled(between, -2 / square), write: between })];
+    }
+    const read = scaled(sliders.vector(edit.read, layer), checkValue("slope", edit.slope ?? 1));
+    const offset = checkValue("offset", edit.offset ?? 0);
+    return [term({ read, write: sliders.vector(edit.write, layer), offset, ...checkBounds(edit) })];
+  }
+
+  /** For each position of the context. */
+  private strengths(strength: number | number[], positions: Positions): Float32Array {
+    const { promptLength, shape } = this;
+    const strengths = new Float32Array(shape.contextLength);
+    const checked = (value: unknown) => checkNumber("An edit's strength", value, -MAX_STRENGTH, MAX_STRENGTH);
+    if (!Array.isArray(positions)) {
+      const ranges = { all: [], prompt: [0, promptLength], generated_tokens: [promptLength - 1] };
+      checkChoice("`positions`, unless it is a list,", positions, Object.keys(ranges));
+      return strengths.fill(checked(strength), ...ranges[positions]);
+    }
+    const { length } = checkList("positions", positions, 1, shape.contextLength);
+    const each = Array.isArray(strength) ? strength : Array(length).fill(strength);
+    checkList("An edit's strength, with one for each position,", each, length, length);
+    const indices = Array.from(positions, (position, at) => {
+      checkInteger(`positions[${at}]`, position, -promptLength, shape.contextLength - 1);
+      return position < 0 ? promptLength + position : position;
+    });
+    if (new Set(indices).size < length) refuse("An edit names a position twice.");
+    for (const [at, index] of indices.entries()) strengths[index] = checked(each[at]);
+    return strengths;
+  }
+}
+
+/** Checks the edit's form, and gives the slider whose layers it takes by default. */
+function firstSlider(edit: Edit): string {
+  const names = Object.keys(edit ?? {});
+  const kind = names.find((name) => Object.hasOwn(KINDS, name)) as keyof typeof KINDS | undefined;
+  if (!kind) {
+    const found = names.join(", ") || "nothing";
+    refuse(`An edit has ${found}, but the browser can only run ${Object.keys(KINDS).join(", ")}.`);
+  }
+  checkNames(`An option of "${kind}"`, edit, [kind, ...KINDS[kind], "layers", "positions", "strength"]);
+  return "swap" in edit ? checkList("swap", edit.swap, 2, 2)[0] : Reflect.get(edit, kind);
+}
+
+function checkBounds(edit: { low?: number; high?: number }) {
+  const low = edit.low === undefined ? -UNBOUNDED : checkValue("low", edit.low);
+  const high = edit.high === undefined ? UNBOUNDED : checkValue("high", edit.high);
+  if (low > high) refuse(`An edit's \`low\` (${low}) is above its \`high\` (${high}).`);
+  return { low, high };
+}
+
+const checkValue = (name: string, value: unknown) => checkNumber(name, value, -MAX_VALUE, MAX_VALUE);

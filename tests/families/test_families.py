@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,14 @@ from transformers import AutoConfig, AutoModelForCausalLM
 import steerscope as ss
 from steerscope import families
 from steerscope.export.architecture import check_exportable
+from steerscope.export.graphs import gpu_step
+from steerscope.export.known_answer import check_graph, known_answer
 from steerscope.export.package import export_onnx
 from steerscope.export.plain_run import run_standalone, standalone_session
-from steerscope.families import UnsupportedModel, describe, known_families
+from steerscope.export.tensors import arrange
+from steerscope.families import Linear, UnsupportedModel, describe, known_families
+from steerscope.families.llama import Llama, llama_block
+from steerscope.methods.lenses.tuned_fitting import _final_gains
 from steerscope.quantise import QUICK, QuantisationSettings, gather_corpus, measure_fidelity, quantise
 
 SIZES = {
@@ -64,6 +70,8 @@ def test_one_added_file_makes_a_family_quantise_export_and_match_transformers(
     assert calibrated.human.kl < plain.human.kl
 
     weights.apply(model)
+    final_norm = model.network.get_submodule(weights.architecture.final_norm)
+    np.testing.assert_allclose(_final_gains(model), final_norm.weight, rtol=0.03)  # less its epsilon's share
     prompt = "Which way is north?"
     ids = model.encode(prompt)
     session = standalone_session(export_onnx(weights, tmp_path))
@@ -86,6 +94,22 @@ def test_a_family_reads_a_config_as_transformers_does(model_type, fields):
     described = describe({"model_type": model_type} | SIZES | fields)
     assert described.tensor_shapes() == {name: tuple(p.shape) for name, p in network.named_parameters()}
     assert described == describe(config.to_dict())  # which has every default filled in
+
+
+def test_matrices_that_share_a_kernel_need_not_all_have_a_bias(tiny_model, monkeypatch):
+    def block(_family, name):
+        full = llama_block(name, qkv_bias=True, output_bias=False, mlp_bias=True)
+        return replace(full, key=Linear(full.key.name), gate=Linear(full.gate.name))
+
+    monkeypatch.setattr(Llama, "block", block)
+    network = random_network("llama", attention_bias=True, mlp_bias=True)
+    for layer in network.model.layers:
+        layer.self_attn.k_proj.bias = layer.self_attn.o_proj.bias = layer.mlp.gate_proj.bias = None
+    weights = quantise(ss.load(network, tiny_model.tokenizer), QUICK)
+    tensors = arrange(weights, 128)
+    check_graph(tensors, known_answer(weights, range(50, 60)))
+    # This fused kernel would leave out the up projection's bias.
+    assert "MatMulNBitsMlp" not in {node.op_type for node in gpu_step(tensors, "float32", True).graph.node}
 
 
 def test_a_missing_size_is_named():

@@ -28,5 +28,5 @@ class Fields(BaseModel):
                     wanted = found["msg"].removeprefix("Input should be ")
                     wanted = "an object" if found["type"] == "model_type" else wanted
                     field = ".".join(map(str, found["loc"]))
-                    return f"{field} must be {wanted}, not {json.dumps(found['input'])}"
+                    return f"{field} must be {wanted}, not {json.dumps(found['input'], default=repr)}"
         return None

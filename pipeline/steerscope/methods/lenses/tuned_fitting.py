@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from steerscope import progress
+from steerscope.families import UnsupportedModel, describe
 from steerscope.methods.lenses.cache import fitted_once
 from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.quantise.checks import check_enough
@@ -141,9 +142,11 @@ def _logit_metric(model: "LanguageModel", samples: Sequence[Sample]) -> Tensor:
 
 def _final_gains(model: "LanguageModel") -> Tensor | float:
     """Some architectures have none. They only weigh the errors, so the lens is sound without them."""
-    decoder = model.network.get_decoder()
-    norms = (getattr(decoder, name, None) for name in FINAL_NORMS)
-    norm = next((norm for norm in norms if getattr(norm, "weight", None) is not None), None)
+    try:
+        norm = model.network.get_submodule(describe(model.network.config.to_dict()).final_norm)
+    except UnsupportedModel:
+        norms = (getattr(model.network.get_decoder(), name, None) for name in FINAL_NORMS)
+        norm = next((norm for norm in norms if getattr(norm, "weight", None) is not None), None)
     if norm is None:
         return 1.0
     # Measured, because Gemma's gain is 1 + weight. These signs have mean 0 and RMS 1, and a bias cancels.

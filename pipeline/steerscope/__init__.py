@@ -7,7 +7,18 @@ from steerscope.lazy import exports
 
 if TYPE_CHECKING:
     from steerscope.api import Model, load
-    from steerscope.core import Capture, CaptureSpec, Direction, Intervention, Row
+    from steerscope.core import (
+        Capture,
+        CaptureSpec,
+        Direction,
+        Forward,
+        Intervention,
+        Reader,
+        Reply,
+        Row,
+        Site,
+        Step,
+    )
     from steerscope.drafting import draft_pairs
     from steerscope.methods.autoencoders import SparseAutoencoder
     from steerscope.methods.lenses.lens import Lens
@@ -15,20 +26,35 @@ if TYPE_CHECKING:
     from steerscope.methods.lenses.tuned_fitting import tuned_lens_for
     from steerscope.methods.pairs import Pair, read_pairs, read_prompts, write_pairs
     from steerscope.methods.probes import Probe
+    from steerscope.methods.readings import Readings
     from steerscope.methods.sources import read_direction
+    from steerscope.methods.tracing import Trace
 else:
     __getattr__ = exports(
         __name__,
         {
             "drafting": ["draft_pairs"],
             "api": ["Model", "load"],
-            "core": ["Capture", "CaptureSpec", "Direction", "Intervention", "Row"],
+            "core": [
+                "Capture",
+                "CaptureSpec",
+                "Direction",
+                "Forward",
+                "Intervention",
+                "Reader",
+                "Reply",
+                "Row",
+                "Site",
+                "Step",
+            ],
             "methods.autoencoders": ["SparseAutoencoder"],
             "methods.lenses.lens": ["Lens"],
             "methods.lenses.tuned": ["TunedLens"],
             "methods.lenses.tuned_fitting": ["tuned_lens_for"],
             "methods.pairs": ["Pair", "read_pairs", "read_prompts", "write_pairs"],
             "methods.probes": ["Probe"],
+            "methods.readings": ["Readings"],
+            "methods.tracing": ["Trace"],
             "methods.sources": ["read_direction"],
         },
     )
@@ -39,14 +65,21 @@ __all__ = [
     "Capture",
     "CaptureSpec",
     "Direction",
+    "Forward",
     "Intervention",
     "Lens",
     "Model",
     "Pair",
     "Probe",
+    "Reader",
+    "Readings",
+    "Reply",
     "Row",
+    "Site",
     "SparseAutoencoder",
     "SteerscopeError",
+    "Step",
+    "Trace",
     "TunedLens",
     "draft_pairs",
     "load",

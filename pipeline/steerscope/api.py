@@ -1,6 +1,6 @@
 """`Model` and `load`: the way in from Python. Each method hands its work to a module of `methods/`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from steerscope.core import Capture, CaptureSpec, Direction, Intervention
+from steerscope.core import Capture, CaptureSpec, Direction, Intervention, Point, as_readers
 from steerscope.core.capture import Position, Source, Stage
 from steerscope.core.files import PathLike
 from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
-from steerscope.methods import capturing, means, scoring, transferring
+from steerscope.methods import capturing, means, readings, scoring, tracing, transferring
 from steerscope.methods.autoencoders import SparseAutoencoder, features
 from steerscope.methods.directions import fit_direction, list_pairs
 from steerscope.methods.lenses import readout
@@ -68,6 +68,70 @@ class Model(LanguageModel):
         ids, translator = self._encode(prompt, raw, template), choose_lens(self, lens, tuned)
         return finish(readout.lens_in_steps(self, ids, translator, intervention, position, track, top))
 
+    def trace(
+        self,
+        clean: Prompt,
+        corrupt: Prompt,
+        answer: Token,
+        rival: Token | None = None,
+        *,
+        point: Point = "residual",
+        layers: int | Iterable[int] | None = None,
+        raw: bool = False,
+        **template: Any,
+    ) -> tracing.Trace:
+        """Activation patching: where one activation from `clean` brings its answer back to `corrupt`.
+
+        Args:
+            clean: The prompt on which the model gives the answer.
+            corrupt: A prompt with as many tokens, on which it does not.
+            answer: One token, as text or an id. A word in a sentence starts with a space.
+            rival: The token whose logit is subtracted. Without one, a score is the answer's log-probability.
+            point: What to patch: "residual", "attention" or "mlp".
+            layers: Which layers to patch. By default, all.
+            raw: Continue the texts as they are, without the chat template.
+            **template: `thinking` and `template_options`, as for `encode`.
+
+        Example:
+            >>> clean, corrupt = "The capital of France is", "The capital of Italy is"
+            >>> trace = model.trace(clean, corrupt, answer=" Paris", rival=" Rome", raw=True)
+            >>> trace.effects  # [layers, positions]
+        """
+        clean_ids, corrupt_ids = (self._encode(prompt, raw, template) for prompt in (clean, corrupt))
+        return finish(tracing.trace_in_steps(self, clean_ids, corrupt_ids, answer, rival, point, layers))
+
+    def read(
+        self,
+        prompt: Prompt,
+        readers: Mapping[str, Any],
+        intervention: Intervention | None = None,
+        *,
+        raw: bool = False,
+        prepend_bos: bool | None = None,
+        **template: Any,
+    ) -> readings.Readings:
+        """What probes, directions and autoencoder features read at every token of a prompt.
+
+        To read while generating, give the same mapping to a `Row` as its `readers`.
+
+        Args:
+            prompt: Text or messages.
+            readers: By name. A `Probe` reads its probability, a `Direction` the component along it at length
+                one, and `SparseAutoencoder.feature(n)` its activation. A `Reader` is any other linear map.
+            intervention: Edits that are in force. A site is read after the edits there.
+            raw: Read the text as it is, without the chat template.
+            prepend_bos: Whether text without a chat template starts with a BOS token, as for `capture`.
+            **template: `thinking` and `template_options`, as for `encode`.
+
+        Example:
+            >>> readings = model.read("What a lovely day!", {"cheer": cheer, "risk": probe})
+            >>> readings["risk"]  # one probability for each token
+        """
+        named = as_readers(readers)
+        ids = features.with_bos(self, self._encode(prompt, raw, template), prepend_bos, raw)
+        features.check_bos(self, ids, named, raw)
+        return readings.read(self, ids, named, intervention)
+
     def capture(
         self,
         prompts: Prompt | Iterable[Prompt],
@@ -76,23 +140,42 @@ class Model(LanguageModel):
         *,
         source: Source | None = None,
         stage: Stage = "before_steering",
+        point: Point = "residual",
         intervention: Interventions = None,
         replies: str | Sequence[str] | None = None,
         raw: bool = False,
         prepend_bos: bool | None = None,
         **settings: Any,
     ) -> Capture:
-        """Of the prompts alone, of transcripts with `replies`, or of new replies: `source="generation"`.
+        """Activations of prompts, of transcripts or of new replies, with a record of how they were taken.
 
-        `prepend_bos` starts text that goes through no chat template with a BOS token, or without one.
+        Args:
+            prompts: One prompt or several.
+            layers: Which layers. By default, all.
+            position: "last_prompt_token", "prompt_mean", "last_reply_token", "reply_mean", "all", or indices.
+            source: "generation" writes replies. The default is "prompt", or "replay" if there are `replies`.
+            stage: "before_steering" or "after_steering": a layer before or after the edits at that layer.
+            point: "residual", "attention" or "mlp"; or "embedding", which goes with layer 0.
+            intervention: One for all prompts, or one for each.
+            replies: A given reply to each prompt, read by teacher forcing.
+            raw: Read the texts as they are, without the chat template.
+            prepend_bos: Whether text without a chat template starts with a BOS token. By default, the
+                tokenizer decides.
+            **settings: As for `generate`.
+
+        Example:
+            >>> capture = model.capture(prompts, layers=[12, 16])
+            >>> capture[16]  # [prompts, hidden]
         """
         listed, _ = list_prompts(prompts)
-        layers = range(len(self.blocks)) if layers is None else layers
+        if layers is None:
+            layers = 0 if point == "embedding" else range(len(self.blocks))
         spec = CaptureSpec.of(
             layers=tuple(layers) if isinstance(layers, Iterable) else (layers,),
             position=position,
             source=source or ("prompt" if replies is None else "replay"),
             stage=stage,
+            point=point,
         )
         check_type("replies", replies if replies is not None else "", Iterable, "text, or a list of texts")
         texts = None if replies is None else [replies] if isinstance(replies, str) else list(replies)
@@ -105,7 +188,14 @@ class Model(LanguageModel):
     def top_features(
         self, prompt: Prompt, dictionary: SparseAutoencoder | PathLike, count: int = 5, *, raw: bool = False
     ) -> list[tuple[str, list[tuple[int, float]]]]:
-        """Each token of the prompt, with its strongest features and their activations."""
+        """Each token of the prompt, with its strongest features and their activations.
+
+        Args:
+            prompt: Text or messages.
+            dictionary: A sparse autoencoder, or its folder.
+            count: The most features to list for a token.
+            raw: Read the text as it is, without the chat template.
+        """
         sae = dictionary if isinstance(dictionary, SparseAutoencoder) else SparseAutoencoder.load(dictionary)
         return features.top_features(self, self.encode(prompt, raw), sae, count, raw)
 
@@ -115,7 +205,13 @@ class Model(LanguageModel):
         replies: Sequence[Sequence[int]],
         intervention: Interventions = None,
     ) -> list[Floats]:
-        """The log-probability of each token of each reply, given its prompt."""
+        """The log-probability of each token of each reply, by teacher forcing.
+
+        Args:
+            prompts: A list of token ids for each prompt, as from `encode`.
+            replies: A list of token ids for each reply.
+            intervention: One for all prompts, or one for each.
+        """
         return scoring.score(self, prompts, replies, intervention)
 
     def readout(
@@ -146,29 +242,41 @@ class Model(LanguageModel):
         *,
         method: means.Method = "means",
     ) -> Direction:
-        """From pairs, a file of them or a built-in's name. The default layer is a little past the middle.
+        """Fits a direction to pairs of contrasting replies. Strength 1 adds a typical residual's length.
 
-        "means" is the difference of the two sides' mean residuals. "trained" goes on from there, and trains
-        a vector for each side that shows the behaviour and still answers.
+        Args:
+            pairs: A list of `Pair`, a file of them, or a built-in's name such as "sentiment".
+            layer: Where to steer. The default is a little past the middle.
+            pooling: "mean" averages a reply's tokens. "last" reads the last one before any shared ending.
+            method: "means" is the difference of the two sides' mean residuals. "trained" goes on from there,
+                and trains a vector for each side that shows the behaviour and still answers.
+
+        Example:
+            >>> cheer = model.direction("sentiment", layer=16)
+            >>> model.generate("Describe a Monday.", cheer.steer(0.3))
         """
         if layer is not None:
             check_whole("layer", layer)
         return fit_direction(self, pairs, layer, pooling, method)
 
     def directions(self, pairs: Sequence[Pair] | PathLike, pooling: means.Pooling = "mean") -> Direction:
-        """One direction with every layer, from one pass; `.at(k)` picks a layer."""
+        """The difference of means at every layer, from one pass. `.at(k)` picks a layer.
+
+        `pairs` and `pooling` are as for `direction`.
+        """
         means.check_pooling(pooling)
         return self.pair_activations(pairs).direction(pooling)
 
     def pair_activations(
         self, pairs: Sequence[Pair] | PathLike, layers: Sequence[int] | None = None
     ) -> means.PairActivations:
+        """The pooled residuals of `pairs` at `layers` (by default all), from which any subset can be fitted."""
         return means.read_activations(
             self, list_pairs(pairs), range(len(self.blocks)) if layers is None else layers
         )
 
     def transfer(self, direction: Direction) -> Direction:
-        """Another checkpoint's direction for this one, with the residual's length measured again."""
+        """Another checkpoint's `direction` for this one, with the residual's length measured again."""
         return transferring.transfer(self, direction)
 
     def _encode(self, prompt: Prompt, raw: bool, template: dict[str, Any]) -> list[int]:

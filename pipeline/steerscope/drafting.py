@@ -26,8 +26,13 @@ def draft_pairs(
 ) -> list[Pair]:
     """Pairs for everyday requests, in which both replies do the task.
 
-    `description` completes "someone who ...", as in "talks like a pirate". The negative replies are
-    plain, or follow `opposite`. A pair is left out if a reply runs on or loops, or its negative one refuses.
+    A pair is left out if a reply runs on or loops, or its negative one refuses.
+
+    Args:
+        teacher: The model, or the OpenAI-compatible endpoint, that writes them.
+        description: Completes "someone who ...", as in "talks like a pirate".
+        count: How many pairs.
+        opposite: Describes the negative replies, which are otherwise plain.
     """
     check_request(description, count)
     write = _writer(teacher)

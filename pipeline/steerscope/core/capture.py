@@ -1,6 +1,6 @@
 """Activations taken from chosen layers at chosen positions, with a record of how they were taken."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Annotated, Any, Literal, Self, get_args
@@ -15,6 +15,7 @@ from steerscope.core.identity import ModelIdentity, common_model
 from steerscope.core.intervention import Intervention
 from steerscope.core.sites import Point, Site
 from steerscope.core.vectors import Floats
+from steerscope.display import Plotted
 from steerscope.errors import SteerscopeError
 
 NamedPosition = Literal["last_prompt_token", "prompt_mean", "last_reply_token", "reply_mean", "all"]
@@ -124,8 +125,19 @@ class _Header(BaseModel):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Capture(Stored):
-    """Row i of each layer's array is token `positions[i]` (-1 for a mean) of `examples[example_of[i]]`."""
+class Capture(Stored, Plotted):
+    """What `Model.capture` took. `capture[k]` is layer k's array, [rows, hidden].
+
+    Attributes:
+        activations: Those arrays, by layer.
+        example_of: Each row's text, as an index into `examples`.
+        positions: Each row's position in its text; -1 for a mean.
+        examples: Each text's prompt, reply and intervention.
+        spec: How it was taken.
+        model: The checkpoint that it was taken from.
+        token_ids: Each row's token: -1 for a mean, and in files that were saved without tokens.
+        token_texts: The text of each of those ids.
+    """
 
     activations: Mapping[int, Floats]
     example_of: NDArray[np.int32]
@@ -134,7 +146,6 @@ class Capture(Stored):
     spec: CaptureSpec
     model: ModelIdentity
     token_ids: NDArray[np.int32]
-    """Each row's token: -1 for a mean, and in files that were saved without tokens."""
     token_texts: Mapping[int, str] = field(default_factory=dict)
 
     def after_steering(self, layer: int) -> Floats:
@@ -214,10 +225,20 @@ class Capture(Stored):
         cut_off: bool | None = None,
         bos: bool | None = None,
     ) -> Self:
-        """The capture of one text, from its residuals at the spec's layers.
+        """The capture of one text.
 
-        `token_ids` are the prompt's and then the reply's, and `label` gives a token's text, as `Model.label`
-        does. `cut_off` and `bos` are as in `Example`.
+        Args:
+            residuals: [tokens, spec.layers, hidden], for the prompt and then the reply.
+            prompt_length: How many of the tokens are the prompt's.
+            spec: Which of them to keep.
+            model: The checkpoint that they are from.
+            prompt: The prompt's text.
+            reply: The reply's text, if there is one.
+            intervention: The edits that were in force.
+            token_ids: The id of each token.
+            label: Gives a token's text, as `Model.label` does.
+            cut_off: Whether a generated reply ran into a limit.
+            bos: Whether plain text began with a BOS token.
         """
         positions = spec.token_indices(prompt_length, len(residuals))
         rows = residuals[positions].astype(np.float32)
@@ -253,6 +274,7 @@ class Capture(Stored):
 
     @classmethod
     def concatenate(cls, captures: Sequence["Capture"]) -> Self:
+        """Joins `captures` that were taken in the same way, from one checkpoint."""
         if not captures:
             raise SteerscopeError("There is nothing to capture or to join.")
         first = captures[0]
@@ -273,10 +295,12 @@ class Capture(Stored):
 
     @property
     def layers(self) -> list[int]:
+        """The layers that were captured, in order."""
         return list(self.spec.layers)
 
     @property
     def prompts(self) -> list[str]:
+        """Each text's prompt. Messages are given as JSON."""
         return [example.prompt for example in self.examples]
 
     @property
@@ -288,6 +312,22 @@ class Capture(Stored):
     def norms(self) -> dict[int, float]:
         """The typical residual length at each layer: the median of the examples' own."""
         return {k: float(np.median([example.norms[k] for example in self.examples])) for k in self.layers}
+
+    def to_pandas(self) -> Any:
+        """A table of each captured row at each layer. Its `activation` column holds the arrays."""
+        from steerscope.display.tables import capture_table
+
+        return capture_table(self)
+
+    def plot(self, labels: Sequence[Hashable] | None = None) -> Any:
+        """A matplotlib figure of the first two principal components, for up to 6 layers and 1,000 rows.
+
+        Args:
+            labels: One for each text, to colour its rows by. Up to 6 may be distinct.
+        """
+        from steerscope.display.capture_plot import plot_capture
+
+        return plot_capture(self, labels)
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -25,13 +25,25 @@ class DirectionHeader(BaseModel):
     norms: dict[int, float] = {}
     provenance: dict[str, Any] = {}
     low_layers: list[int] = Field([], exclude_if=lambda layers: not layers)
+    raw_layers: list[int] = Field([], exclude_if=lambda layers: not layers)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Direction(Stored):
-    """`norms` holds the median residual length at each layer where that was measured.
+    """The vector that each of its layers gains at strength 1. Directions add, subtract and scale.
 
-    A strength below zero multiplies a layer's `low_vectors`, where it has one, in place of its `vectors`.
+    Args:
+        vectors: A vector for each layer.
+        norms: The median length of the residual, at each layer where that was measured.
+        model: The checkpoint that it was made for. Any other is then refused.
+        provenance: How it was made.
+        low_vectors: What a strength below zero multiplies, at layers where that is not `vectors`.
+        raw_vectors: The difference of means at each layer, before it was scaled to the residual's length.
+
+    Example:
+        >>> breezy = model.direction("sentiment") - 0.5 * model.direction("formality")
+        >>> model.generate("How was your day?", breezy.steer(0.3))
+        >>> ss.Direction({14: vector}).save("mine.direction")
     """
 
     vectors: Mapping[int, Floats]
@@ -39,6 +51,7 @@ class Direction(Stored):
     model: ModelIdentity | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
     low_vectors: Mapping[int, Floats] = field(default_factory=dict)
+    raw_vectors: Mapping[int, Floats] = field(default_factory=dict)
 
     # Makes `np.float32(2) * direction` call __rmul__.
     __array_ufunc__ = None
@@ -54,67 +67,95 @@ class Direction(Stored):
             raise SteerscopeError("A direction needs a vector for at least one layer.")
         if min(vectors) < 0:
             raise SteerscopeError(f"There is no layer {min(vectors)}: layers are counted from 0.")
-        low_vectors = {
-            layer: as_vector(self.low_vectors[layer], f"The low side's vector for layer {layer}")
-            for layer in vectors
-            if layer in self.low_vectors
-        }
-        if len(widths := {vector.size for vector in (*vectors.values(), *low_vectors.values())}) > 1:
+        low_vectors, raw_vectors = (
+            {k: as_vector(given[k], f"The {name} vector for layer {k}") for k in vectors if k in given}
+            for name, given in (("low side's", self.low_vectors), ("raw", self.raw_vectors))
+        )
+        widths = {vector.size for kind in (vectors, low_vectors, raw_vectors) for vector in kind.values()}
+        if len(widths) > 1:
             raise SteerscopeError(f"A direction's vectors must have one width, not {sorted(widths)}.")
         norms = {layer: float(self.norms[layer]) for layer in vectors if layer in self.norms}
         if not all(0 < norm < math.inf for norm in norms.values()):
             raise SteerscopeError(f"Residual norms must be positive and finite, not {norms}.")
         object.__setattr__(self, "vectors", vectors)
         object.__setattr__(self, "low_vectors", low_vectors)
+        object.__setattr__(self, "raw_vectors", raw_vectors)
         object.__setattr__(self, "norms", norms)
         if self.model:
             self.check(self.model)
 
     @property
     def layers(self) -> list[int]:
+        """The layers that have a vector, in order."""
         return list(self.vectors)
 
     @property
     def hidden_size(self) -> int:
+        """The width of its vectors."""
         return self.vectors[self.layers[0]].size
 
+    @property
+    def raw_lengths(self) -> dict[int, float]:
+        """The length of the difference of means, at each layer where that is known."""
+        return {layer: length(vector) for layer, vector in self.raw_vectors.items()}
+
+    @property
+    def raw(self) -> Self:
+        """The difference of means at its own length, so that strength is a multiplier as in CAA.
+
+        Example:
+            >>> model.generate(prompt, sycophancy.raw.steer(2))
+        """
+        if missing := sorted(set(self.vectors) - set(self.raw_vectors)):
+            raise SteerscopeError(
+                f"The raw length at layer {missing[0]} is not known. Only a difference of means has one, "
+                'and older files lack it. Fit the direction with method="means".'
+            )
+        return replace(self, vectors=self.raw_vectors, low_vectors={})
+
     def check(self, identity: ModelIdentity) -> None:
-        """Refuses a direction that was made for another checkpoint, or does not fit this one."""
+        """Refuses an `identity` that the direction was not made for, or does not fit."""
         identity.check_fits("direction", self.model, dict.fromkeys(self.vectors, self.hidden_size))
 
     def at(self, *layers: int) -> Self:
-        """The same direction at these layers only."""
+        """The same direction at these `layers` only."""
         if missing := sorted(set(layers) - set(self.vectors)):
             raise SteerscopeError(f"The direction has no layer {missing[0]}, only {self.layers}.")
         return replace(self, vectors={layer: self.vectors[layer] for layer in layers})
 
     def side(self, sign: float) -> Self:
-        """The vectors that strengths of this sign multiply, as a direction that is the same both ways."""
+        """The vectors that strengths of this `sign` multiply, as a direction that is the same both ways."""
         if not self.low_vectors:
             return self
         vectors = {**self.vectors, **self.low_vectors} if sign < 0 else self.vectors
         return replace(self, vectors=vectors, low_vectors={})
 
     def map(self, change: Callable[[int, Floats], Floats]) -> Self:
-        """With `change(layer, vector)` in place of each vector of both sides."""
+        """With `change(layer, vector)` in place of each vector of both sides, and no raw vectors."""
         return replace(
             self,
+            raw_vectors={},
             vectors={layer: change(layer, vector) for layer, vector in self.vectors.items()},
             low_vectors={layer: change(layer, vector) for layer, vector in self.low_vectors.items()},
         )
 
     def norm_matched(self, norms: Mapping[int, float] | None = None) -> Self:
-        """Each vector as long as its layer's residual, so that strength is a fraction of that."""
+        """Each vector as long as its layer's residual, so that strength is a fraction of that.
+
+        Args:
+            norms: The residual's length at each layer, such as `capture.norms`. By default, its own.
+        """
         norms = self.norms if norms is None else norms
         if missing := sorted(set(self.vectors) - set(norms)):
             raise SteerscopeError(
                 f"The residual norm at layer {missing[0]} is not known. "
                 "Pass it to norm_matched(), for instance as capture.norms."
             )
-        return replace(self.map(lambda layer, vector: with_length(vector, norms[layer])), norms=norms)
+        matched = self.map(lambda layer, vector: with_length(vector, norms[layer]))
+        return replace(matched, norms=norms, raw_vectors=self.raw_vectors)
 
     def transferred(self, identity: ModelIdentity) -> Self:
-        """The same vectors, declared fit for another checkpoint of the same width."""
+        """The same vectors, declared fit for the `identity` of another checkpoint of the same width."""
         if self.model and self.model.fingerprint != identity.fingerprint:
             provenance = self.provenance | {"transferred_from": str(self.model)}
             return replace(self, model=identity, provenance=provenance)
@@ -272,7 +313,11 @@ class Direction(Stored):
         low, high = (_sum(self.side(sign).vectors, other.side(sign).vectors) for sign in (-1, 1))
         low_vectors = {layer: low[layer] for layer in (*self.low_vectors, *other.low_vectors)}
         provenance = {"method": "sum", "terms": self._terms() + other._terms()}
-        return Direction(high, {**other.norms, **self.norms}, model, provenance, low_vectors)
+        unknown = {layer for term in (self, other) for layer in term.vectors if layer not in term.raw_vectors}
+        raw = {
+            k: vector for k, vector in _sum(self.raw_vectors, other.raw_vectors).items() if k not in unknown
+        }
+        return Direction(high, {**other.norms, **self.norms}, model, provenance, low_vectors, raw)
 
     def _terms(self) -> list[dict[str, Any]]:
         return self.provenance.get("terms") or [self.provenance]
@@ -288,7 +333,9 @@ class Direction(Stored):
         sides = replace(self, vectors=high, low_vectors={layer: low[layer] for layer in self.low_vectors})
         terms = [term | {"scale": term.get("scale", 1.0) * float(factor)} for term in self._terms()]
         provenance = terms[0] if len(terms) == 1 else {"method": "sum", "terms": terms}
-        return replace(sides.map(lambda _, vector: vector * np.float32(factor)), provenance=provenance)
+        scaled = sides.map(lambda _, vector: vector * np.float32(factor))
+        raw = {layer: vector * np.float32(factor) for layer, vector in self.raw_vectors.items()}
+        return replace(scaled, provenance=provenance, raw_vectors=raw)
 
     __rmul__ = __mul__
 
@@ -319,17 +366,20 @@ class Direction(Stored):
 
     @property
     def header(self) -> DirectionHeader:
+        """What its file holds beside the vectors."""
         return DirectionHeader(
             model=self.model,
             layers=self.layers,
             norms=dict(self.norms),
             provenance=self.provenance,
             low_layers=list(self.low_vectors),
+            raw_layers=list(self.raw_vectors),
         )
 
     def to_bytes(self) -> bytes:
         tensors = {f"layer.{k}": vector for k, vector in self.vectors.items()}
         tensors |= {f"low.{k}": vector for k, vector in self.low_vectors.items()}
+        tensors |= {f"raw.{k}": vector for k, vector in self.raw_vectors.items()}
         # A reader of version 1 would miss the low side, and steer with the wrong vector.
         return pack("direction", self.header, tensors, version=2 if self.low_vectors else 1)
 
@@ -338,7 +388,8 @@ class Direction(Stored):
         header, tensors = unpack("direction", DirectionHeader, data)
         vectors = {layer: tensors[f"layer.{layer}"] for layer in header.layers}
         low_vectors = {layer: tensors[f"low.{layer}"] for layer in header.low_layers}
-        return cls(vectors, header.norms, header.model, header.provenance, low_vectors)
+        raw_vectors = {layer: tensors[f"raw.{layer}"] for layer in header.raw_layers}
+        return cls(vectors, header.norms, header.model, header.provenance, low_vectors, raw_vectors)
 
 
 def _sum(first: Mapping[int, Floats], second: Mapping[int, Floats]) -> dict[int, Floats]:

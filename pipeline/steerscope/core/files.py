@@ -30,19 +30,23 @@ class Stored:
     """Something with a file of its own. Subclasses call `pack` and `unpack`."""
 
     def to_bytes(self) -> bytes:
+        """The content of its file."""
         raise NotImplementedError
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """Reads the `data` that `to_bytes` gave."""
         raise NotImplementedError
 
     def save(self, path: PathLike) -> None:
+        """Writes it to `path` as safetensors, whole or not at all."""
         data = self.to_bytes()
         with replacing(path) as draft:
             draft.write_bytes(data)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Reads the file that `save` wrote at `path`."""
         with reading(path) as file:
             return cls.from_bytes(file.read_bytes())
 

@@ -19,7 +19,32 @@ Finish = Literal["stop", "length", "not_finite"]
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """One continuation of a prompt. Temperature 0 is greedy; rows with one seed share their random draws."""
+    """One continuation of a prompt, for `Model.stream` and `Model.complete`.
+
+    Args:
+        ids: The prompt's tokens, from `Model.encode`.
+        intervention: The edits to make.
+        max_tokens: The longest reply.
+        temperature: 0 is greedy.
+        top_p: Samples among the likeliest tokens that together have this probability.
+        seed: Rows with one seed share their random draws.
+        repetition_penalty: transformers' penalty, over generated tokens only.
+        stop: Strings before which the reply is cut.
+        frequency_penalty: Taken from a token's logit for each time that it has been generated.
+        presence_penalty: Taken from the logit of any token that has been generated.
+        logit_bias: Added to the logits of these token ids.
+        logprobs: Asks for each token's log-probability, and for this many of the likeliest tokens.
+        residuals: Asks for every level's residual at each step.
+        capture: Asks for the activations of the prompt, or of the prompt and the reply, with the last step.
+        loop_guard: Bans a token that would take an exact loop further. On, unless there is a
+            repetition penalty.
+        readers: Probes, directions, features or `Reader`s by name. Each step then has their `readings`.
+        capture_after: Asks for the capture's layers after the edits there too, whatever its stage.
+
+    Example:
+        >>> row = ss.Row(model.encode("Describe a Monday."), cheer.steer(0.3), readers={"cheer": cheer})
+        >>> [reply] = model.complete([row])
+    """
 
     ids: Sequence[int]
     intervention: Intervention | None = None
@@ -28,23 +53,16 @@ class Row:
     top_p: float = 1.0
     seed: int | None = None
     repetition_penalty: float | None = None
-    """transformers' penalty, over generated tokens only."""
     stop: Sequence[str] = ()
     frequency_penalty: float = 0.0
     presence_penalty: float = 0.0
     logit_bias: Mapping[int, float] = field(default_factory=dict)
     logprobs: int | None = None
-    """Asks for each token's log-probability, and for this many of the likeliest tokens."""
     residuals: bool = False
-    """Asks for every level's residual at each step."""
     capture: CaptureSpec | None = None
-    """Asks for the residuals of the prompt, or of the prompt and the reply, with the last step."""
     loop_guard: bool | None = None
-    """Bans a token that would take an exact loop further. On, unless a repetition penalty is given."""
     readers: Mapping[str, Any] = field(default_factory=dict)
-    """Probes, directions, features or `Reader`s by name. Each step then has their `readings`."""
     capture_after: bool = False
-    """Asks for the capture's layers after the edits there too, whatever its stage."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "readers", as_readers(self.readers))
@@ -81,6 +99,7 @@ class Row:
 
     @property
     def guards_loops(self) -> bool:
+        """Whether the loop guard is on."""
         return self.repetition_penalty is None if self.loop_guard is None else self.loop_guard
 
 
@@ -96,37 +115,47 @@ def check_settings(settings: Mapping[str, Any]) -> None:
 
 @dataclass(slots=True)
 class Step:
-    """One token of one row. Log-probabilities are the model's own, before any penalty or temperature."""
+    """One token of one row. Log-probabilities are the model's own, before any penalty or temperature.
+
+    Attributes:
+        index: The row's number, in the order of adding.
+        token: Its id; -1 if the row ends as "not_finite".
+        text: The newly completed text, possibly empty.
+        finish: On the last step, "stop", "length" or "not_finite".
+        logprob: The token's log-probability, if the row asked for `logprobs`.
+        top_logprobs: The likeliest ids, each with its log-probability.
+        residuals: [L + 1, hidden] after the edits, at the position that chose this token.
+        captured: On the last step, [tokens, spec.layers, hidden]. The tokens leave out an end token.
+        captured_after: The same after the edits at those layers, if the row has `capture_after`.
+        readings: Each of the row's readers, at the position that chose this token.
+    """
 
     index: int
-    """The row's number, in the order of adding."""
     token: int
-    """-1 if the row ends as "not_finite"."""
     text: str
-    """The newly completed text, possibly empty."""
     finish: Finish | None = None
     logprob: float | None = None
     top_logprobs: Sequence[tuple[int, float]] = ()
     residuals: Floats | None = None
-    """[L + 1, hidden] after steering, at the position that chose this token."""
     captured: Floats | None = None
-    """[tokens, spec.layers, hidden]; the tokens leave out an end token."""
     captured_after: Floats | None = None
-    """The same after the edits at those layers, if the row has `capture_after`."""
     readings: Mapping[str, float] = field(default_factory=dict)
-    """Each of the row's readers, at the position that chose this token."""
 
     def check_finite(self) -> None:
+        """Raises an error if the model's output overflowed at this step."""
         if self.finish == "not_finite":
             raise overflowed(f"Reply {self.index + 1}")
 
 
 @dataclass(frozen=True)
 class Reply:
+    """All the `steps` of one row, as `Model.complete` returns them."""
+
     steps: Sequence[Step]
 
     @property
     def text(self) -> str:
+        """The whole reply."""
         return "".join(step.text for step in self.steps)
 
     @property
@@ -141,6 +170,7 @@ class Reply:
 
     @property
     def finish(self) -> Finish | None:
+        """Why it ended: "stop", "length" or "not_finite"."""
         return self.steps[-1].finish
 
 

@@ -1,5 +1,6 @@
 """Results as tables and figures. It only reads them, and pandas and matplotlib are imported on first use."""
 
+from dataclasses import fields
 from typing import Any
 
 Result = Any
@@ -14,6 +15,18 @@ class Plotted:
 
     def _repr_png_(self) -> Any:
         return self.plot()._repr_png_()
+
+
+def as_dict(result: Result, *properties: str) -> dict[str, Any]:
+    """A dataclass's fields and these properties, with lists for arrays."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: plain(part) for name, part in value.items()}
+        return value.tolist() if hasattr(value, "tolist") else value
+
+    names = [*(field.name for field in fields(result)), *properties]
+    return {name: plain(getattr(result, name)) for name in names}
 
 
 def printable(token: str) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from steerscope.core import Direction, ModelIdentity
-from steerscope.core.vectors import Floats, with_length
+from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
 from steerscope.methods.pairs import Pair, check_pairs
 
@@ -72,11 +72,9 @@ class PairActivations:
                 "The pairs cancel out: on average the positive and negative replies are alike."
             )
         norms = dict(zip(self.layers, medians.tolist(), strict=True))
-        vectors = {
-            layer: with_length(difference.astype(np.float32), norms[layer])
-            for layer, difference in zip(self.layers, differences, strict=True)
-        }
-        return Direction(vectors, norms, self.model, _provenance([self.pairs[i] for i in chosen], pooling))
+        raw = dict(zip(self.layers, differences.astype(np.float32), strict=True))
+        provenance = _provenance([self.pairs[i] for i in chosen], pooling)
+        return Direction(raw, norms, self.model, provenance, raw_vectors=raw).norm_matched()
 
 
 def check_pooling(pooling: str) -> None:

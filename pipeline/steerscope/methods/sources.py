@@ -34,10 +34,17 @@ def read_direction(
     layer: int | None = None,
     transfer: bool = False,
 ) -> Direction:
-    """Reads a direction, a probe, a GGUF control vector, a plain array or one feature of an SAE's folder.
+    """Reads a direction from a file of Steerscope's or of another tool.
 
-    `layer` places a bare vector, or picks one layer of several. With an `identity`, the result belongs to
-    that checkpoint; one that names another is refused unless `transfer` is set.
+    Args:
+        source: A direction, a probe, a GGUF control vector, a plain array or a sparse autoencoder's folder.
+        identity: The checkpoint that the result belongs to. A file that names another is refused.
+        feature: Which feature of a sparse autoencoder.
+        layer: Places a bare vector, or picks one layer of several.
+        transfer: Accepts a file that names another checkpoint.
+
+    Example:
+        >>> ss.read_direction("happy.gguf", model.identity, layer=16).steer(0.5, "all")
     """
     path = Path(source).expanduser()
     is_dictionary = feature is not None or path.is_dir() or path.name in DICTIONARY_FILES

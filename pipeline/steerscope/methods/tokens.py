@@ -1,16 +1,18 @@
 """A token that a user names by its text or its id."""
 
 from operator import index
-from typing import SupportsIndex
+from typing import TYPE_CHECKING, SupportsIndex
 
 from steerscope.errors import SteerscopeError
 from steerscope.model.arguments import check_type
-from steerscope.model.model import LanguageModel
+
+if TYPE_CHECKING:
+    from steerscope.model.model import LanguageModel
 
 Token = str | int
 
 
-def token_id(model: LanguageModel, token: Token, what: str) -> int:
+def token_id(model: "LanguageModel", token: Token, what: str) -> int:
     if not isinstance(token, str):
         check_type(what, token, SupportsIndex, "a token's text or id")
         model.check_ids([token], what)

@@ -104,6 +104,7 @@ class Trainer:
             self._means,
             vectors={self._layer: with_length(sign * trained, norm)},
             provenance=self._means.provenance | {"method": "trained"},
+            raw_vectors={},
         )
         return direction, round(sign * length(trained), 2)
 

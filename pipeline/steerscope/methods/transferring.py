@@ -24,7 +24,7 @@ def transfer(model: "LanguageModel", direction: Direction) -> Direction:
         return moved
     norms = residual_norms(model, list(direction.norms))
     scaled = moved.map(lambda k, v: v * np.float32(norms[k] / direction.norms[k]) if k in norms else v)
-    return replace(scaled, norms=norms)
+    return replace(scaled, norms=norms, raw_vectors=direction.raw_vectors)
 
 
 def finish_transfer(direction: Direction, load_model: Callable[[], "LanguageModel"]) -> Direction:

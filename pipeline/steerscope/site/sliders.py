@@ -191,7 +191,7 @@ def _vectors_stage(subject: Subject, tested: Direction | None, shipped: ShippedM
             direction = shipped.model.directions(subject.pairs)
         if tested:
             vectors = {**direction.vectors, **tested.vectors}
-            direction = replace(direction, vectors=vectors, low_vectors=tested.low_vectors)
+            direction = replace(direction, vectors=vectors, low_vectors=tested.low_vectors, raw_vectors={})
         direction.save(folder / _DIRECTION_FILE)
         low = direction.side(-1).at(*(tested or direction).layers)
         return Vectors(

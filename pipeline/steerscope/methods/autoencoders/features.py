@@ -1,9 +1,12 @@
 """A sparse autoencoder's features of a prompt, from the kind of input that it was trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from steerscope.core import Reader
+from steerscope.errors import SteerscopeError
 from steerscope.methods.autoencoders import SparseAutoencoder
+from steerscope.methods.autoencoders.feature_reader import FeatureReader
 
 if TYPE_CHECKING:
     from steerscope.model.model import LanguageModel
@@ -20,6 +23,17 @@ def top_features(
     [residuals] = model.residuals([read], levels=[dictionary.layer + 1])
     listed = [[], *dictionary.top_features(residuals[:, 0], count)][-len(ids) :]
     return list(zip(map(model.label, ids), listed, strict=True))
+
+
+def check_bos(model: "LanguageModel", ids: Sequence[int], readers: Mapping[str, Reader], raw: bool) -> None:
+    """Refuses to read a feature in a text that starts otherwise than its dictionary's training texts."""
+    present = starts_with_bos(model, ids, raw)
+    for name, reader in readers.items():
+        if isinstance(reader, FeatureReader) and {reader.prepend_bos, present} == {True, False}:
+            raise SteerscopeError(
+                f"The dictionary of {name!r} was trained on texts {'without' if present else 'with'} a BOS "
+                f"token, unlike this one. Pass prepend_bos={reader.prepend_bos}."
+            )
 
 
 def starts_with_bos(model: "LanguageModel", ids: Sequence[int], raw: bool = False) -> bool | None:

@@ -3,12 +3,14 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from steerscope.core import Reader, Site
 from steerscope.core.arrays import TensorFile
 from steerscope.core.capture import Capture
 from steerscope.core.direction import Direction
@@ -17,6 +19,7 @@ from steerscope.core.identity import ModelIdentity
 from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
 from steerscope.methods.autoencoders import sae_config
+from steerscope.methods.autoencoders.feature_reader import FeatureReader
 
 SAELENS_WEIGHTS = "sae_weights.safetensors"
 SPARSIFY_WEIGHTS = "sae.safetensors"
@@ -26,7 +29,19 @@ ROWS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class SparseAutoencoder:
-    """Weights are read when they are needed, so one feature of a large dictionary costs one row."""
+    """A dictionary of features that SAELens or sparsify saved. Open one with `load`.
+
+    Weights are read when they are needed, so one feature's direction costs one row.
+
+    Attributes:
+        layer: The layer whose residual it reads.
+        config: Its cfg.json.
+        tensors: Its file of weights.
+
+    Example:
+        >>> sae = ss.SparseAutoencoder.load("saes/layers.10")
+        >>> model.read(prompt, {"bridge": sae.feature(431)}, sae.direction(77).steer(20))
+    """
 
     layer: int
     config: dict[str, Any]
@@ -34,7 +49,7 @@ class SparseAutoencoder:
 
     @classmethod
     def load(cls, folder: PathLike, layer: int | None = None) -> Self:
-        """`layer` is needed only where the folder does not say."""
+        """Opens the dictionary in `folder`. `layer` is needed only where the folder does not say."""
         with reading(folder) as given:
             path = given.parent if given.name in DICTIONARY_FILES else given
             weights = _find_weights(path)
@@ -61,10 +76,12 @@ class SparseAutoencoder:
 
     @property
     def feature_count(self) -> int:
+        """How many features it has."""
         return self.tensors.shapes["W_dec"][0]
 
     @property
     def hidden_size(self) -> int:
+        """The width of the residual that it reads."""
         return self.tensors.shapes["W_dec"][1]
 
     @property
@@ -73,19 +90,36 @@ class SparseAutoencoder:
         return sae_config.prepends_bos(self.config)
 
     def check(self, identity: ModelIdentity) -> None:
+        """Refuses an `identity` that lacks its layer, or has another width."""
         identity.check_fits("dictionary", None, {self.layer: self.hidden_size})
 
     def direction(self, feature: int) -> Direction:
-        """The feature's decoder row, at its own length."""
-        if not 0 <= feature < self.feature_count:
-            raise SteerscopeError(
-                f"There is no feature {feature}: the dictionary has features 0 to {self.feature_count - 1}."
-            )
+        """The decoder row of this `feature`, at its own length, to steer with."""
+        self._check_feature(feature)
         provenance = {"method": "sae", "source": self.tensors.path.resolve().parent.name, "feature": feature}
         return Direction({self.layer: self.tensors.row("W_dec", feature)}, provenance=provenance)
 
+    def feature(self, feature: int) -> Reader:
+        """A reader of this `feature`'s activation, for `Model.read`, `Row.readers` and `when=`."""
+        self._check_feature(feature)
+        encoder = self.encoder
+        columns, own = (slice(None), feature) if encoder.top_k else (slice(feature, feature + 1), 0)
+        weights = encoder.weights[:, columns]
+        bias = encoder.bias[columns] - np.broadcast_to(encoder.centre, self.hidden_size) @ weights
+        if sae_config.reads_centred_residuals(self.config):
+            weights = weights - weights.mean(axis=0)
+        thresholds = np.broadcast_to(encoder.threshold, self.feature_count)[columns]
+        return FeatureReader(
+            Site(self.layer),
+            weights,
+            bias,
+            lambda before: _activate(before, thresholds, encoder.top_k)[..., own],
+            threshold=None if encoder.top_k else float(thresholds[0]),
+            prepend_bos=self.prepend_bos,
+        )
+
     def encode(self, activations: ArrayLike) -> Floats:
-        """[rows, hidden] -> [rows, features], for residuals as transformers gives them."""
+        """From `activations`, [rows, hidden] as transformers gives them, to [rows, features]."""
         rows = np.asarray(activations, dtype=np.float32)
         if rows.ndim != 2 or rows.shape[1] != self.hidden_size:
             raise SteerscopeError(f"The dictionary reads rows of width {self.hidden_size}, not {rows.shape}.")
@@ -94,7 +128,7 @@ class SparseAutoencoder:
         return self.encoder(rows)
 
     def top_features(self, activations: Capture | ArrayLike, count: int = 5) -> list[list[tuple[int, float]]]:
-        """For each row, up to `count` active features with their activations, strongest first."""
+        """For each row of `activations`, up to `count` active features and their values, strongest first."""
         rows = self._rows_of(activations) if isinstance(activations, Capture) else np.asarray(activations)
         if count < 1:
             raise SteerscopeError(f"count must be 1 or more, not {count}.")
@@ -108,10 +142,19 @@ class SparseAutoencoder:
 
     @cached_property
     def encoder(self) -> "Encoder":
+        """The encoder's weights, which are read on first use."""
         read = _sparsify_encoder if self.tensors.path.name == SPARSIFY_WEIGHTS else _saelens_encoder
         return read(self.config, self.tensors)
 
+    def _check_feature(self, feature: int) -> None:
+        if not (isinstance(feature, Integral) and 0 <= feature < self.feature_count):
+            raise SteerscopeError(
+                f"There is no feature {feature}: the dictionary has features 0 to {self.feature_count - 1}."
+            )
+
     def _rows_of(self, capture: Capture) -> Floats:
+        if capture.spec.point != "residual":
+            raise SteerscopeError(f"The dictionary reads the residual, not the {capture.spec.point}.")
         if (wanted := self.prepend_bos) is not None and any(e.bos == (not wanted) for e in capture.examples):
             raise SteerscopeError(
                 f"The dictionary was trained on texts {'with' if wanted else 'without'} a BOS token, unlike "
@@ -146,11 +189,14 @@ class Encoder:
     top_k: int | None = None
 
     def __call__(self, rows: Floats) -> Floats:
-        before = (rows - self.centre) @ self.weights + self.bias
-        active = (before > self.threshold) & (before > 0)
-        if self.top_k:
-            active &= before >= np.partition(before, -self.top_k, axis=1)[:, -self.top_k, None]
-        return np.where(active, before, np.float32(0))
+        return _activate((rows - self.centre) @ self.weights + self.bias, self.threshold, self.top_k)
+
+
+def _activate(before: Floats, threshold: Floats | float, top_k: int | None) -> Floats:
+    active = (before > threshold) & (before > 0)
+    if top_k:
+        active &= before >= np.partition(before, -top_k, axis=-1)[..., -top_k, None]
+    return np.where(active, before, np.float32(0))
 
 
 def _saelens_encoder(config: dict[str, Any], tensors: TensorFile) -> Encoder:

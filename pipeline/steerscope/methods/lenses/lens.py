@@ -1,6 +1,6 @@
 """Every level's guess at the next token, as plain data."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rich.text import Text
 
 from steerscope.core.vectors import Floats
-from steerscope.display import Plotted, ladder, quoted
+from steerscope.display import Plotted, as_dict, ladder, quoted
 from steerscope.errors import SteerscopeError
 
 if TYPE_CHECKING:
@@ -99,11 +99,7 @@ class Lens(Plotted):
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes, with `tuned` and the decision and settled layers, ready for JSON."""
-        names = [*(field.name for field in fields(self)), "tuned", "decision_layer", "settled_layer"]
-        values = {name: getattr(self, name) for name in names}
-        return values | {
-            name: value.tolist() for name, value in values.items() if isinstance(value, np.ndarray)
-        }
+        return as_dict(self, "tuned", "decision_layer", "settled_layer")
 
     def to_pandas(self) -> "DataFrame":
         """A row for each top or tracked token, at each position and layer. Layer -1 is the embedding."""

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from steerscope.core import Intervention
+from steerscope.core import Forward, Intervention, Site
 from steerscope.core.rows import overflowed
 from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
@@ -51,12 +51,10 @@ def lens_in_steps(
     listed = track if isinstance(track, Iterable) and not isinstance(track, str) else [track]
     tracked = list(dict.fromkeys(token_id(model, token, "A tracked token") for token in listed))
     _check_size(model, len(positions), top, len(tracked))
-    first, end = min(positions), max(positions) + 1
-    [(_, residuals)] = model.replay([ids[:end]], None, intervention, [len(ids)], [first])
-    yield end
-    found = yield from guesses_in_steps(
-        model, residuals[np.subtract(positions, first)], translator, top, tracked
-    )
+    levels = [Site.of_level(level) for level in range(len(model.blocks) + 1)]
+    [(_, output)] = model.forward([Forward(ids, intervention, levels, positions)])
+    yield len(ids)
+    found = yield from guesses_in_steps(model, output.activations, translator, top, tracked)
     labels = {token: model.label(token) for token in np.unique(found.ids).tolist()}
     lens = Lens(
         **found._asdict(),

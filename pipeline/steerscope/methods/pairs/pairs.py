@@ -33,7 +33,13 @@ _SCHEMA = Schema(
 
 @dataclass(frozen=True)
 class Pair:
-    """Two replies to one prompt: one that shows the behaviour, and one that does not."""
+    """Two replies to one prompt.
+
+    Args:
+        prompt: What both reply to. None stands for "Tell me something."
+        positive: The reply that shows the behaviour.
+        negative: The reply that does not.
+    """
 
     prompt: str | None
     positive: str
@@ -45,7 +51,14 @@ def builtin_names() -> list[str]:
 
 
 def read_pairs(source: PathLike) -> list[Pair]:
-    """Reads a CSV, TSV, JSON, JSON Lines or xlsx file, or a built-in set by its name."""
+    """Reads pairs of contrasting replies.
+
+    Args:
+        source: A CSV, TSV, JSON, JSON Lines or xlsx file, or the name of a built-in set.
+
+    Example:
+        >>> model.direction(ss.read_pairs("sentiment") + ss.read_pairs("mine.csv"))
+    """
     if isinstance(source, str) and source in builtin_names():
         source = BUILTINS / f"{source}.jsonl"
     with reading(source) as path:

@@ -18,7 +18,11 @@ _SCHEMA = Schema(
 
 
 def read_prompts(path: PathLike) -> list[str]:
-    """Reads one prompt a line, or a CSV, TSV, JSON, JSON Lines or xlsx file, without blanks and repeats."""
+    """Reads prompts, without blanks and repeats.
+
+    Args:
+        path: A file with one prompt a line, or a CSV, TSV, JSON, JSON Lines or xlsx file.
+    """
     with reading(path) as file:
         found = (prompt for record in read_records(file, _SCHEMA) for prompt in _prompts_in(record))
         prompts = list(dict.fromkeys(filter(None, found)))

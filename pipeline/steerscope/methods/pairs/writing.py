@@ -14,9 +14,11 @@ from steerscope.methods.pairs.records.workbook import write_workbook
 
 
 def write_pairs(pairs: Iterable[Pair], path: PathLike) -> None:
-    """Writes a .csv, .tsv, .json, .jsonl or .xlsx file, whole or not at all.
+    """Writes a file that `read_pairs` reads back, whole or not at all.
 
-    Text is trimmed as `read_pairs` trims it, and a spreadsheet never takes it for a formula.
+    Args:
+        pairs: Their text is trimmed as `read_pairs` trims it, and a spreadsheet never takes it for a formula.
+        path: A .csv, .tsv, .json, .jsonl or .xlsx file.
     """
     check_pairs_name(path)
     listed = list(pairs)

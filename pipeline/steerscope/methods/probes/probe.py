@@ -9,10 +9,11 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveFloat, Validati
 
 from steerscope.core.capture import Capture, CaptureSpec
 from steerscope.core.direction import Direction
+from steerscope.core.edits import Gate
 from steerscope.core.files import Stored, first_problem, pack, unpack
 from steerscope.core.identity import ModelIdentity
-from steerscope.core.edits import Normalisation, Scope
 from steerscope.core.intervention import Intervention
+from steerscope.core.readers import Reader
 from steerscope.core.vectors import Vector
 from steerscope.errors import SteerscopeError
 from steerscope.methods.probes.report import ProbeReport
@@ -27,7 +28,21 @@ class _Header(BaseModel):
 
 
 class Probe(_Header, Stored):
-    """P(positive) = sigmoid(h · weights + bias), for raw activations `h` taken as `spec` says."""
+    """P(positive) = sigmoid(h · weights + bias), for raw activations `h`. Make one with `fit`.
+
+    Attributes:
+        weights: [hidden]
+        bias: Added to the logit.
+        spec: How its training activations were captured, and at which layer.
+        model: The checkpoint that it was fitted to.
+        norm: The typical length of those activations.
+        report: Its held-out accuracy and AUC, beside their controls.
+
+    Example:
+        >>> probe = ss.Probe.fit(model.capture(prompts, layers=[8, 16]), labels)
+        >>> model.read(prompt, {"risk": probe})
+        >>> model.generate(prompt, caution.steer(0.3, when=probe.above(0.5)))
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -50,8 +65,14 @@ class Probe(_Header, Stored):
     ) -> Self:
         """Logistic regression on one true or false label for each captured text.
 
-        Texts with the same `split_by` value, prompt or activations stay on one side of every split. Layer and
-        regularisation are chosen on development data, and `report` gives the result on the held-out rest.
+        Layer and regularisation are chosen on development data, and `report` gives the result on the rest.
+
+        Args:
+            capture: From `Model.capture`, with any number of layers.
+            labels: One for each text.
+            split_by: A group for each text. Texts with the same group, prompt or activations stay on one side
+                of every split.
+            seed: Decides the splits.
         """
         if not isinstance(capture, Capture):
             raise SteerscopeError(
@@ -72,7 +93,21 @@ class Probe(_Header, Stored):
 
     @property
     def layer(self) -> int:
+        """The layer that it reads."""
         return self.spec.layers[0]
+
+    @property
+    def reader(self) -> Reader:
+        """Reads the probability of the positive label."""
+        return Reader(self.spec.sites[0], self.weights, self.bias, "sigmoid", self.model)
+
+    def above(self, probability: float) -> Gate:
+        """For `when=`: the tokens at which the probe reads more than this `probability`."""
+        return self.reader.above(probability)
+
+    def below(self, probability: float) -> Gate:
+        """For `when=`: the tokens at which the probe reads less than this `probability`."""
+        return self.reader.below(probability)
 
     @property
     def direction(self) -> Direction:
@@ -84,29 +119,34 @@ class Probe(_Header, Stored):
         return Direction(vectors, norms, self.model, provenance).norm_matched()
 
     def check(self, identity: ModelIdentity) -> None:
+        """Refuses an `identity` other than that of the checkpoint that the probe was fitted to."""
         identity.check_fits("probe", self.model, {self.layer: self.weights.size})
 
     def score(self, activations: Capture | ArrayLike) -> NDArray[np.float64]:
-        """The probability of the positive label, for each row."""
+        """The probability of the positive label, for each row of `activations`."""
         return np.exp(-np.logaddexp(0, -self.logit(activations)))
 
     def logit(self, activations: Capture | ArrayLike) -> NDArray[np.float64]:
-        """The log-odds of the positive label, which go on changing where the probability saturates."""
+        """The log-odds for each row of `activations`, which still change where the probability saturates."""
         if isinstance(activations, Capture):
             self.check(activations.model)
+            if (point := activations.spec.point) != self.spec.point:
+                raise SteerscopeError(
+                    f"The probe reads the {self.spec.point}, but this capture is of the {point}."
+                )
             activations = activations.after_steering(self.layer)
         rows = np.asarray(activations, dtype=np.float64)
         if rows.shape[-1:] != self.weights.shape:
             raise SteerscopeError(f"The probe reads rows of width {self.weights.size}, not {rows.shape}.")
         return rows @ self.weights + self.bias
 
-    def steer(
-        self, strength: float, scope: Scope = "generated_tokens", normalisation: Normalisation | None = None
-    ) -> Intervention:
-        return self.direction.steer(strength, scope, normalisation)
+    def steer(self, *arguments: Any, **options: Any) -> Intervention:
+        """`Direction.steer` along `direction`, at the point that the probe reads."""
+        return self.direction.steer(*arguments, **{"point": self.spec.point, **options})
 
-    def project_out(self, strength: float = 1.0, scope: Scope = "all") -> Intervention:
-        return self.direction.project_out(strength, scope)
+    def project_out(self, *arguments: Any, **options: Any) -> Intervention:
+        """`Direction.project_out` of `direction`, at the point that the probe reads."""
+        return self.direction.project_out(*arguments, **{"point": self.spec.point, **options})
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Probe) and self.model_dump_json() == other.model_dump_json()

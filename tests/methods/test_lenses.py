@@ -1,0 +1,64 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import steerscope as ss
+from steerscope.methods.lenses import by_name, readout
+from steerscope.methods.lenses.logit import LogitLens
+from tests.support.yardstick import hooked_forward, random_direction
+
+PROMPT = "How does a class statement bind names? " * 8
+
+
+def test_every_position_has_its_guesses_and_tracked_ranks(padded_model):
+    model, steer = padded_model, random_direction(padded_model).steer(1, "all")
+    lens = model.lens(PROMPT, steer, position="all", track=[" class", 7], top=3)
+    residuals = torch.tensor(hooked_forward(model, model.encode(PROMPT), intervention=steer)[1])
+    logits = model.network.lm_head(model.network.model.norm(residuals)).detach()[..., : model.token_count]
+    assert len(lens.position) > 64 and lens.tracked[0] == " class" and lens.tracked_ids[1] == 7
+    np.testing.assert_allclose(lens.probs, logits.softmax(-1).topk(3).values, atol=1e-4)
+    np.testing.assert_allclose(lens.tracked_probs, logits.softmax(-1)[..., lens.tracked_ids], rtol=1e-3)
+    ranks = logits.argsort(-1, descending=True).argsort(-1)[..., lens.tracked_ids].numpy() + 1
+    assert (lens.tracked_ranks == ranks).mean() > 0.99 and np.abs(lens.tracked_ranks - ranks).max() <= 1
+
+
+def test_one_position_of_many_is_that_positions_lens(tiny_model):
+    many, one = tiny_model.lens(PROMPT, position=[5, -1]), tiny_model.lens(PROMPT)
+    assert many.at(-1).tokens == one.tokens and many.at(-1).position == one.position
+    assert (many.decision_layer[1], many.settled_layer[1]) == (one.decision_layer, one.settled_layer)
+    assert json.loads(json.dumps(many.to_dict()))["ids"][1] == one.to_dict()["ids"]
+    assert tiny_model.lens(PROMPT, track=one.ids[-1, 0]).tracked_ranks[-1, 0] == 1
+    with pytest.raises(ss.SteerscopeError, match="Position 6 was not read"):
+        many.at(6)
+
+
+def test_a_new_lens_takes_a_translator_and_a_line(tiny_model, monkeypatch):
+    class Reversed(LogitLens):
+        name = "reversed"
+
+        def translate(self, residuals):
+            return residuals[..., ::-1, :].copy()
+
+    monkeypatch.setitem(by_name.LENSES, "reversed", lambda _: Reversed())
+    lens = tiny_model.lens("Hi", lens="reversed")
+    assert lens.tokens == tiny_model.lens("Hi").tokens[::-1] and "reversed lens" in lens.summary
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"position": "last"}, 'or "all"'),
+        ({"position": []}, "positions is empty"),
+        ({"position": [0, 1.5]}, "whole number"),
+        ({"track": [" class statement"]}, "must be one token"),
+        ({"track": range(300)}, "limit is 256"),
+        ({"position": "all", "top": 1400}, "Lower top"),
+        ({"lens": "other"}, "The lenses are logit, tuned"),
+    ],
+)
+def test_a_bad_lens_is_explained(tiny_model, monkeypatch, options, message):
+    monkeypatch.setattr(readout, "MAX_GUESSES", 10_000)
+    with pytest.raises(ss.SteerscopeError, match=message):
+        tiny_model.lens("Hi", **options)

@@ -1,4 +1,4 @@
-"""What `steerscope.js` does around the edit primitive. Its meaning is held by tests/conformance."""
+"""What `steerscope.js` does around the edit primitive. Its meaning is held by test_conformance.py."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import Error
 
-from steerscope.reference import Term
+from steerscope.reference import PlacedTerm
 from tests.support.browser import new_visitor
 from tests.support.parity import open_model, read_manifest, reference_of
 
@@ -55,7 +55,7 @@ def at(strengths):
 
 def ablation(vector, strength):
     unit = vector / np.linalg.norm(vector)
-    return Term(0, -unit, unit, strength)
+    return PlacedTerm(0, -unit, unit, strength)
 
 
 @on_gpu
@@ -110,7 +110,7 @@ def test_a_prompts_kv_cache_is_never_reused_under_other_edits(model, reference):
 def test_a_prompt_is_read_and_captured_under_its_edits(model, reference):
     ids = PROMPT + FORCED[:-1]
     edits = [{"add": "b", "positions": [2, -1], "strength": [0.5, -2]}, {"ablate": "a"}]
-    terms = [Term(0, 0 * B, B, at({2: 0.5}), 1), Term(0, 0 * B, LOW, at({LENGTH - 1: -2}), 1)]
+    terms = [PlacedTerm(0, 0 * B, B, at({2: 0.5}), 1), PlacedTerm(0, 0 * B, LOW, at({LENGTH - 1: -2}), 1)]
     terms.append(ablation(A, np.ones(LENGTH)))
     for given, meant in (([], []), (edits, terms)):
         tokens = model.call("readPrompt", {"promptIds": ids, "edits": given, "read": READ})
@@ -147,7 +147,7 @@ def test_the_check_for_real_gpus_passes(model):
         ({"rows": [[{"add": "a", "positions": [512]}]]}, r"positions\[0\] is 512"),
         ({"rows": [[{"add": "a", "positions": [11, -1]}]]}, "names a position twice"),
         ({"rows": [[{"add": "a", "positions": "reply"}]]}, 'is "reply"'),
-        ({"rows": [[{"add": "a", "positions": [1], "strength": [1, 2]}]]}, "has 2 entries"),
+        ({"rows": [[{"add": "a", "positions": [1], "strength": [1, 2]}]]}, "1 positions, but 2 strengths"),
         ({"read": ["a"]}, "Give `read` as names and readers"),
         ({"read": {"x": {"slider": "c"}}}, 'no slider "c"'),
     ],

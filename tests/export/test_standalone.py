@@ -12,7 +12,7 @@ from steerscope.export.package import export_onnx
 from steerscope.export.plain_run import run_standalone, standalone_session
 from steerscope.export.tensors import arrange
 from steerscope.quantise import QUICK, quantise
-from steerscope.reference import Reference, Term, softmax
+from steerscope.reference import PlacedTerm, Reference, softmax
 
 PROMPT, NEXT = list(range(50, 59)), [70, 71]
 OUTPUTS = ("lens_ids", "lens_probs", "logits")
@@ -53,7 +53,11 @@ def test_with_edits_each_row_takes_its_own_in_order_and_is_read_at_every_token(
     random = np.random.default_rng(0)
     a, b = random.standard_normal((2, 128)).astype(np.float32) / 128**0.5
     varying = random.standard_normal(len(PROMPT + NEXT))
-    own = [Term(1, a, b, varying, 0.1, -0.2, 0.3), Term(0, b, a, varying), Term(1, b, a, varying, low=0)]
+    own = [
+        PlacedTerm(1, a, b, varying, 0.1, -0.2, 0.3),
+        PlacedTerm(0, b, a, varying),
+        PlacedTerm(1, b, a, varying, low=0),
+    ]
     steering = random.standard_normal((3, 3, 128)).astype(np.float32) / 10
     session = standalone_session(path)
     for terms in ([[], own, own[::-1]], [[], [], []]):

@@ -7,7 +7,35 @@ import numpy as np
 import onnxruntime
 from numpy.typing import ArrayLike
 
-from steerscope.reference import Term
+from steerscope.backends.protocol import require
+from steerscope.core import Intervention
+from steerscope.errors import SteerscopeError
+from steerscope.reference import PlacedTerm
+
+SUPPORTED = {"add", "project_out", "clamp", "swap", "residual", "positions", "profile", "when", "readers"}
+"""Of `backends.protocol.FEATURES`. Only an added vector can have a `when`."""
+# So steep that in float32 no reading falls on the slope of a threshold's step.
+_STEEP = 1e12
+
+
+def terms_of(intervention: Intervention, prompt_length: int, length: int) -> list[PlacedTerm]:
+    """`intervention` as the graph takes it, for `length` tokens of which `prompt_length` are the prompt.
+
+    What the graph cannot run is refused by name.
+    """
+    require(intervention.needs, SUPPORTED.__contains__, "The exported graph")
+    placed = []
+    for edit in intervention.edits:
+        strength = np.array(edit.strengths(range(length), prompt_length))
+        for write, read, offset, low, high in edit.terms:
+            if gate := edit.when:
+                if read is not None:
+                    raise SteerscopeError(f"The exported graph takes `when` on add, but not on {edit.kind}.")
+                read, offset, low, high = _STEEP * gate.vector, -_STEEP * gate.threshold, 0.0, 1.0
+            elif read is None:
+                read, offset = np.zeros_like(write), 1.0
+            placed.append(PlacedTerm(edit.layer, read, write, strength, offset, low, high))
+    return placed
 
 
 def standalone_session(model: Path | bytes) -> onnxruntime.InferenceSession:
@@ -20,7 +48,7 @@ def run_standalone(
     prompt_ids: Sequence[int],
     next_ids: Sequence[int],
     steering: np.ndarray,
-    terms: Sequence[Sequence[Term]] = (),
+    terms: Sequence[Sequence[PlacedTerm]] = (),
     readers: Sequence[tuple[int, np.ndarray]] = (),
 ) -> Iterator[dict[str, np.ndarray]]:
     """The outputs after `prompt_ids`, and after each of `next_ids`.

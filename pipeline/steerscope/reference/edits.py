@@ -6,7 +6,7 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class Term:
+class PlacedTerm:
     """h += strength * clip(h · read + offset, low, high) * write, on the output of block `layer`."""
 
     layer: int

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from steerscope.families import Architecture, Block, Linear, describe
-from steerscope.reference.edits import Term
+from steerscope.reference.edits import PlacedTerm
 from steerscope.reference.rotary import rotary_tables
 
 TOP = 10
@@ -43,7 +43,7 @@ class Reference:
         ids: Sequence[int],
         steering: np.ndarray | None = None,
         steer_from: int = 0,
-        terms: Sequence[Term] = (),
+        terms: Sequence[PlacedTerm] = (),
     ) -> np.ndarray:
         """Residuals [positions, L + 1, hidden]: the embedding, then each block's output.
 

@@ -4,8 +4,8 @@ import errno
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from types import NoneType
+from typing import Any
 
 from safetensors import SafetensorError
 

@@ -71,7 +71,7 @@ export interface EditOptions {
   layers?: number[];
   /** "generated_tokens" by default for `add`, and "all" for the others. */
   positions?: Positions;
-  /** Multiplies the change; 1 by default. With a list of positions, it may be one number for each. */
+  /** Multiplies the change; 1 by default. A list gives each position its own in turn, and its last holds on. */
   strength?: number | number[];
 }
 

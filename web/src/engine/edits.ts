@@ -51,10 +51,11 @@ export class RowCompiler {
     const given = edit.layers === undefined ? this.sliders.layersOf(name, this.moved) : edit.layers;
     const { strength = 1, positions = "add" in edit ? "generated_tokens" : "all" } = edit;
     const strengths = this.strengths(strength, positions);
+    const isSliderAdd = "add" in edit && positions === "generated_tokens" && typeof strength === "number";
     for (const layer of this.sliders.checkLayers(name, given)) {
       // A step adds a row's summed vector in one dispatch, before the layer's terms.
-      if (added && "add" in edit && positions === "generated_tokens" && !layersOf(terms).includes(layer)) {
-        this.sliders.addTo(added, name, layer, strength as number);
+      if (added && isSliderAdd && !layersOf(terms).includes(layer)) {
+        this.sliders.addTo(added, name, layer, strength);
         continue;
       }
       for (const term of this.terms(edit, layer, strengths))
@@ -116,24 +117,33 @@ export class RowCompiler {
 
   /** For each position of the context. */
   private strengths(strength: number | number[], positions: Positions): Float32Array {
-    const { promptLength, shape } = this;
+    const { shape } = this;
     const strengths = new Float32Array(shape.contextLength);
-    const checked = (value: unknown) => checkNumber("An edit's strength", value, -MAX_STRENGTH, MAX_STRENGTH);
+    const given = Array.isArray(strength) ? strength : [strength];
+    const each = Array.from(checkList("An edit's strength", given, 1, shape.contextLength), (value) =>
+      checkNumber("An edit's strength", value, -MAX_STRENGTH, MAX_STRENGTH),
+    );
+    if (Array.isArray(positions) && Array.isArray(strength) && each.length !== positions.length) {
+      refuse(`An edit has ${positions.length} positions, but ${each.length} strengths.`);
+    }
+    for (const [at, index] of this.indices(positions).entries())
+      strengths[index] = each[Math.min(at, each.length - 1)];
+    return strengths;
+  }
+
+  private indices(positions: Positions): number[] {
+    const { promptLength, shape } = this;
     if (!Array.isArray(positions)) {
       const ranges = { all: [], prompt: [0, promptLength], generated_tokens: [promptLength - 1] };
       checkChoice("`positions`, unless it is a list,", positions, Object.keys(ranges));
-      return strengths.fill(checked(strength), ...ranges[positions]);
+      return [...Array(shape.contextLength).keys()].slice(...ranges[positions]);
     }
-    const { length } = checkList("positions", positions, 1, shape.contextLength);
-    const each = Array.isArray(strength) ? strength : Array(length).fill(strength);
-    checkList("An edit's strength, with one for each position,", each, length, length);
-    const indices = Array.from(positions, (position, at) => {
+    const indices = Array.from(checkList("positions", positions, 1, shape.contextLength), (position, at) => {
       checkInteger(`positions[${at}]`, position, -promptLength, shape.contextLength - 1);
       return position < 0 ? promptLength + position : position;
     });
-    if (new Set(indices).size < length) refuse("An edit names a position twice.");
-    for (const [at, index] of indices.entries()) strengths[index] = checked(each[at]);
-    return strengths;
+    if (new Set(indices).size < indices.length) refuse("An edit names a position twice.");
+    return indices;
   }
 }
 

@@ -27,7 +27,7 @@ from steerscope.methods.tokens import Token
 from steerscope.model.arguments import check_type, check_whole, list_prompts, one_for_each
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.model.loading import load_parts
-from steerscope.model.model import Interventions, LanguageModel
+from steerscope.model.model import Interventions, LanguageModel, check_backend
 from steerscope.model.text import Prompt
 
 
@@ -294,6 +294,8 @@ def load(
     revision: str | None = None,
     device: str | torch.device | None = None,
     dtype: str | torch.dtype | None = None,
+    backend: str = "packed",
 ) -> Model:
     """A hub name or a folder, in float32, on CUDA or MPS if there is one; or a loaded model, as it is."""
-    return Model(*load_parts(source, tokenizer, revision, device, dtype))
+    check_backend(backend)
+    return Model(*load_parts(source, tokenizer, revision, device, dtype), backend)

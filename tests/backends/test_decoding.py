@@ -9,7 +9,7 @@ from transformers import RepetitionPenaltyLogitsProcessor
 
 import steerscope as ss
 from steerscope.backends.loop_guard import REPEAT_LIMITS
-from steerscope.backends.packed.engine import Limits
+from steerscope.backends.runner import BatchLimits
 from steerscope.core import Row
 from tests.support.yardstick import REPETITIVE_REQUESTS, hooked_forward, hooked_greedy, random_direction
 
@@ -164,7 +164,7 @@ def test_rows_take_turns_when_memory_is_short(model):
     spec = ss.CaptureSpec(layers=(1,), source="generation")
     rows = [Row([20 + seed, 9], max_tokens=70, temperature=1, seed=seed, capture=spec) for seed in range(5)]
     expected = model.complete(rows)
-    model.engine.limits = Limits(rows=4, pass_tokens=16, cached_tokens=120)
+    model.engine.limits = BatchLimits(rows=4, pass_tokens=16, cached_tokens=120)
     batch, steps, peak = model.batch(), [], 0
     for row in rows:
         batch.add(row)
@@ -274,12 +274,13 @@ def test_a_row_that_overflows_leaves_the_prompt_that_it_shares_sound(tiny_llama)
 def test_an_overflow_early_in_a_prompt_is_not_hidden(tiny_llama):
     model = ss.load(tiny_llama, device="cpu")
 
-    def overflow_second_token(_block, _args, output):
-        return output.index_fill(1, torch.tensor([1]), torch.inf)
+    class OverflowsSecondToken(torch.nn.Module):
+        def forward(self, hidden):
+            return hidden.index_fill(1, torch.tensor([1]), torch.inf)
 
-    assert model.engine.packs
-    with model.blocks[0].mlp.register_forward_hook(overflow_second_token):
-        broken, before = model.complete([Row([5, 6, 7], max_tokens=1), Row([5], max_tokens=1)])
+    assert model.backend.packs
+    model.blocks[0].mlp = OverflowsSecondToken()
+    broken, before = model.complete([Row([5, 6, 7], max_tokens=1), Row([5], max_tokens=1)])
     assert (broken.finish, before.finish) == ("not_finite", "length")
 
 
@@ -346,7 +347,7 @@ def test_what_is_not_a_prompt_is_refused(model, prompts):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda model: model.lens("Hi", position="x"), "position must be a whole number, not 'x'"),
+        (lambda model: model.lens("Hi", position="x"), "position must be a whole number.*not 'x'"),
         (lambda model: model.lens("Hi", position=1.5), "position must be a whole number"),
         (lambda model: model.lens("Hi", top="3"), "top must be a whole number"),
         (lambda model: model.lens("Hi", tuned=True), "tuned must be a TunedLens"),

@@ -21,7 +21,7 @@ def test_padded_replays_give_the_replies_of_ordinary_passes(tiny_llama, tiny_mod
 
     monkeypatch.setattr(graphs, "record", counted)
     monkeypatch.setattr(
-        "steerscope.backends.packed.engine._GRAPH_SLOTS", 64
+        "steerscope.backends.packed.backend._GRAPH_SLOTS", 64
     )  # so that the pool moves meanwhile
     model = ss.load(tiny_llama, device=device)
     model.engine.limits = replace(model.engine.limits, rows=5, graphs=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import steerscope as ss
-from steerscope.backends.packed.engine import Limits
+from steerscope.backends.runner import BatchLimits
 from steerscope.backends.scheduling import fair_share
 from steerscope.core import Row
 from tests.support.yardstick import random_direction
@@ -66,7 +66,7 @@ def test_an_owner_alone_has_the_whole_batch_and_prefills_equal_prompts_once(mode
     assert passes == [256, 256, 88]
     for token in range(300):
         batch.add(Row([token], max_tokens=1), "ada")
-    assert len(batch.step()) == model.engine.limits.rows
+    assert len(batch.step()) == model.backend.max_rows
 
 
 def test_owners_do_not_share_the_prefix_cache(model, passes):
@@ -86,7 +86,9 @@ def test_chunks_turns_and_preemption_change_no_result(model, seed):
     ]
     rows = [replace(row, capture=specs[n % 3], residuals=n % 5 == 0) for n, row in enumerate(rows)]
     expected = model.complete(rows)
-    model.engine.limits = Limits(rows=4, pass_tokens=24, cached_tokens=150, chunk_tokens=7, overhead_tokens=2)
+    model.engine.limits = BatchLimits(
+        rows=4, pass_tokens=24, cached_tokens=150, chunk_tokens=7, overhead_tokens=2
+    )
     batch, steps = model.batch(), []
     for row in rows:
         batch.add(row, random.integers(3))

@@ -7,7 +7,7 @@ from steerscope.core import Direction
 from steerscope.errors import SteerscopeError
 from steerscope.methods.means import Recipe
 from steerscope.methods.pairs import Pair
-from steerscope.methods.teacher_forcing import Exchange, forced_batches
+from steerscope.backends.teacher_forcing import Exchange
 from steerscope.methods.training import Trainer
 from tests.support.calibrations import PIRATE
 
@@ -28,7 +28,7 @@ def test_teacher_forcing_gives_the_steered_scores_and_their_gradient(tiny_llama,
         texts = [(exchange.prompt, reply) for exchange in EXCHANGES for reply in exchange.replies]
         return np.concatenate(model.score(*zip(*texts, strict=True), Direction({1: vector.numpy()}).steer(1)))
 
-    [batch] = forced_batches(model, 1, EXCHANGES, 1)
+    [batch] = model.forced_batches(1, EXCHANGES, 1)
     forced(batch, torch.zeros(128))  # later passes reuse the lower blocks
     found = forced(batch, trained := vector.clone().requires_grad_())
     found.sum().backward()

@@ -3,6 +3,7 @@
 import pytest
 
 import steerscope as ss
+from steerscope.backends.packed.runner import PackedRunner
 
 
 @pytest.fixture(scope="session")
@@ -16,9 +17,9 @@ def padded_model(tiny_qwen2):
 
 
 @pytest.fixture
-def passes(model):
-    """The number of tokens in each forward pass of the test module's own `model`."""
-    assert model.engine.packs
-    sizes = []
-    with model.blocks[0].register_forward_hook(lambda _block, args, _output: sizes.append(args[0].shape[1])):
-        yield sizes
+def passes(model, monkeypatch):
+    """The number of tokens in each packed forward pass of the test module's own `model`."""
+    assert model.backend.packs
+    sizes, run = [], PackedRunner.run
+    monkeypatch.setattr(PackedRunner, "run", lambda runner: sizes.append(runner.queued_tokens) or run(runner))
+    return sizes

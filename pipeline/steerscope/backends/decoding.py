@@ -1,31 +1,27 @@
 """The one decode loop. Rows join and leave between steps, each with its own intervention, seed and stop."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import count
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from steerscope.backends.packed.passes import Context, Feed, Reading
+from steerscope.backends.protocol import TextRules
+from steerscope.backends.runner import Context, Feed, Reading, RunnerSource
 from steerscope.backends.sampling import Sampler, choose
 from steerscope.backends.scheduling import Scheduler
 from steerscope.backends.uploads import upload
-from steerscope.core.rows import Row, Step
+from steerscope.core import Row, Site, Step
 from steerscope.core.vectors import Floats
-from steerscope.model.text import ReplyText
-
-if TYPE_CHECKING:
-    from steerscope.model.model import LanguageModel
 
 
-class Batch:
-    """For one thread. It holds the prefix cache, so a server should keep one for as long as it runs."""
+class LocalBatch:
+    """A `protocol.Batch` in this process. It holds the prefix cache, so a server should keep one for good."""
 
-    def __init__(self, model: "LanguageModel") -> None:
-        self._model = model
-        self._scheduler: Scheduler[_Running] = Scheduler(model.engine)
+    def __init__(self, backend: RunnerSource, text: TextRules, check: Callable[[Row], None]) -> None:
+        self._backend, self._text, self._check = backend, text, check
+        self._scheduler: Scheduler[_Running] = Scheduler(backend)
         self._indices = count()
         self._rows: dict[int, _Running] = {}
 
@@ -34,22 +30,16 @@ class Batch:
 
     @property
     def cached_tokens(self) -> int:
-        """How many tokens' keys and values the running rows hold."""
         return self._scheduler.runner.cached_tokens
 
     def add(self, row: Row, owner: Hashable = None) -> int:
-        """Returns the index that the row's steps will carry.
-
-        Owners, such as a server's keys, get fair shares of the model and have separate prefix caches.
-        """
-        self._model.check(row)
+        self._check(row)
         index = next(self._indices)
-        self._rows[index] = _Running(index, row, self._model, owner)
+        self._rows[index] = _Running(index, row, self._backend.layers, self._text, owner)
         self._scheduler.add(self._rows[index])
         return index
 
     def prefilled(self, index: int) -> int:
-        """How many tokens of an unfinished row's prompt have been read."""
         return self._rows[index].prefilled
 
     def cancel(self, index: int) -> None:
@@ -57,12 +47,11 @@ class Batch:
             self._scheduler.remove(row)
 
     def step(self) -> list[Step]:
-        """Runs one forward pass, and returns the tokens that it chose. If it raises, all rows are dropped."""
         try:
             return self._step() if len(self) else []
         except BaseException:
             self._rows.clear()
-            self._scheduler = Scheduler(self._model.engine)  # the KV cache may be half written
+            self._scheduler = Scheduler(self._backend)  # the KV cache may be half written
             raise
 
     @torch.inference_mode()
@@ -76,9 +65,7 @@ class Batch:
         choosing = {place: row for place, row in prefilled if row.last_step is None}
         if 0 < len(choosing) < len(rows):
             logits = logits.index_select(0, upload(np.array(list(choosing)), logits.device))
-        choices = iter(
-            _choose(logits[:, : self._model.token_count], [*choosing.values()]) if choosing else ()
-        )
+        choices = iter(_choose(logits[:, : self._text.token_count], [*choosing.values()]) if choosing else ())
         steps = [step for _, row in prefilled if (step := row.advance(row.last_step or next(choices)))]
         for step in steps:
             if step.finish:
@@ -87,7 +74,7 @@ class Batch:
 
 
 class _Running:
-    def __init__(self, index: int, row: Row, model: "LanguageModel", owner: Hashable) -> None:
+    def __init__(self, index: int, row: Row, layers: int, text: TextRules, owner: Hashable) -> None:
         self.index = index
         self.row = row
         self.context = Context(row.ids, len(row.ids), row.intervention, owner)
@@ -95,24 +82,26 @@ class _Running:
         self.sampler = Sampler(row)
         self.last_step: Step | None = None
         """Held back for one more pass, so that a capture includes the last token."""
-        self._end_ids = model.end_ids
-        self._all_levels = range(model.engine.layers + 1)
-        self._longest = min(len(row.ids) + row.max_tokens, model.context_length)
-        self._text = ReplyText(model.vocabulary, row.stop)
+        self._end_ids = text.end_ids
+        self._longest = min(len(row.ids) + row.max_tokens, text.context_length)
+        self._text = text.detokeniser(row.stop)
+        levels = map(Site.of_level, range(layers + 1)) if row.residuals else ()
+        # What is read at each step: each reader's site, then the lens's levels.
+        self._step_taps = [(site, False) for site in (*(r.site for r in row.readers.values()), *levels)]
         self._captured: list[Floats] = []
         self._captured_tokens = 0
-        self._lens: Reading | None = None
+        self._at_step: Reading | None = None
         self._capture: Reading | None = None
 
     def feed(self, chunk: int | None) -> Feed:
-        spec = self.row.capture
-        self._lens = Reading(len(self.context.ids) - 1, self._all_levels) if self.row.residuals else None
+        spec, length = self.row.capture, len(self.context.ids)
+        self._at_step = Reading([length - 1], self._step_taps) if self._step_taps else None
         self._capture = None
         if spec and (spec.source == "generation" or self._captured_tokens < len(self.row.ids)):
-            levels = [layer + 1 for layer in spec.layers]
-            self._capture = Reading(self._captured_tokens, levels, spec.stage == "before_steering")
-        # Logits even where no token is chosen, so that every layer runs and fills the KV cache.
-        return Feed(self.context, True, [*filter(None, (self._lens, self._capture))], chunk)
+            stages = [spec.stage == "before_steering"] + [False] * self.row.capture_after
+            taps = [(site, before) for before in stages for site in spec.sites]
+            self._capture = Reading(range(self._captured_tokens, length), taps)
+        return Feed(self.context, [*filter(None, (self._at_step, self._capture))], chunk)
 
     def take_readings(self) -> None:
         """Follows every pass that fed this row."""
@@ -130,7 +119,10 @@ class _Running:
         if self.row.capture.source == "generation" and self._captured_tokens < len(self.context.ids):
             self.last_step = step
             return None
-        step.captured = np.concatenate(self._captured) if self._captured[1:] else self._captured[0]
+        captured = np.concatenate(self._captured) if self._captured[1:] else self._captured[0]
+        layers = len(self.row.capture.layers)
+        step.captured = captured[:, :layers]
+        step.captured_after = captured[:, layers:] if self.row.capture_after else None
         return step
 
     def _accept(self, step: Step) -> None:
@@ -144,8 +136,10 @@ class _Running:
                 step.finish = "stop" if self._text.stopped else "length"
         if step.finish:
             step.text += self._text.flush()
-        if self._lens:
-            step.residuals = self._lens.values[0]
+        if self._at_step:
+            readers, [values] = self.row.readers, self._at_step.values
+            step.readings = {name: float(readers[name](h)) for name, h in zip(readers, values, strict=False)}
+            step.residuals = values[len(readers) :] if self.row.residuals else None
 
 
 def _choose(logits: Tensor, rows: list[_Running]) -> list[Step]:

@@ -10,8 +10,8 @@ from collections.abc import Hashable, Sequence
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
-from steerscope.backends.packed.engine import Engine
-from steerscope.backends.packed.passes import Context, Feed
+from steerscope.backends.networks import has_user_hooks
+from steerscope.backends.runner import Context, Feed, RunnerSource
 
 _HEADROOM = 32  # tokens that each running row may add before a newcomer's memory runs short
 
@@ -52,9 +52,11 @@ class _Queue(Generic[R]):
 class Scheduler(Generic[R]):
     """Queues feeds on `runner`. A row's owner is its context's."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.runner = engine.runner(decoding=True)
-        self._engine = engine
+    def __init__(self, backend: RunnerSource) -> None:
+        self._modules = list(backend.network.modules())
+        self._hooked = has_user_hooks(self._modules)
+        self.runner = backend.runner()
+        self._backend = backend
         self._queues: dict[Hashable, _Queue[R]] = {}
 
     def add(self, row: R) -> None:
@@ -74,7 +76,8 @@ class Scheduler(Generic[R]):
 
     def queue_pass(self) -> list[R]:
         """Returns the rows that were queued, in order. There is at least one, if any row is left."""
-        limits, queues = self._engine.limits, list(self._queues.values())
+        self._follow_hooks()
+        limits, queues = self._backend.limits, list(self._queues.values())
         rows = max(1, fair_share(limits.rows, [len(queue) for queue in queues]))
         memory = fair_share(
             limits.cached_tokens, [q.committed_tokens + q.waiting_tokens + _HEADROOM * len(q) for q in queues]
@@ -96,9 +99,11 @@ class Scheduler(Generic[R]):
         start, others = runner.queued_tokens, runner.cached_tokens - queue.cached_tokens
 
         def feed(row: R) -> None:
-            # Rows without an owner have nobody to make way for.
-            in_chunks = row.context.owner is not None and self._engine.prefills_in_chunks
-            runner.queue(row.feed(min(self._engine.limits.chunk_tokens, tokens) if in_chunks else None))
+            # Rows without an owner have nobody to make way for, and a hook expects a whole prompt.
+            in_chunks = (
+                row.context.owner is not None and not self._hooked and self._backend.prefills_in_chunks
+            )
+            runner.queue(row.feed(min(self._backend.limits.chunk_tokens, tokens) if in_chunks else None))
             queued.append(row)
 
         for row in islice(queue.running.values(), rows):
@@ -119,15 +124,26 @@ class Scheduler(Generic[R]):
     def _preempt(self, share: int) -> None:
         """While memory is short, the newest row beyond a share gives up its KV cache, to catch up later."""
         queues = self._queues.values()
-        while sum(queue.committed_tokens for queue in queues) > self._engine.limits.cached_tokens:
+        while sum(queue.committed_tokens for queue in queues) > self._backend.limits.cached_tokens:
             beyond = [row for q in queues if q.committed_tokens > share for row in q.running.values()]
             if len(beyond) < 2:
                 return
-            newest = max(beyond, key=lambda row: row.index)
-            self._release(newest)
-            queue = self._queues[newest.context.owner]
-            queue.waiting.appendleft(newest)
-            queue.waiting_tokens += len(newest.context.ids)
+            self._pause(max(beyond, key=lambda row: row.index))
+
+    def _follow_hooks(self) -> None:
+        """A hook that the user adds takes effect at once. Once it is gone, rows finish as they began."""
+        if (hooked := has_user_hooks(self._modules)) != self._hooked:
+            running = [row for queue in self._queues.values() for row in queue.running.values()]
+            if hooked or not running:
+                for row in reversed(running):
+                    self._pause(row)
+                self.runner, self._hooked = self._backend.runner(), hooked
+
+    def _pause(self, row: R) -> None:
+        self._release(row)
+        queue = self._queues[row.context.owner]
+        queue.waiting.appendleft(row)
+        queue.waiting_tokens += len(row.context.ids)
 
     def _next_to_exceed(self, share: int) -> _Queue[R] | None:
         """One owner at a time may start a row that is larger than its share, or such a row never could."""

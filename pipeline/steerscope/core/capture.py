@@ -30,9 +30,12 @@ NO_TOKEN = -1
 class CaptureSpec(BaseModel):
     """What to capture.
 
-    `position` is a name, or token indices (negative ones count from the end). `source` is the prompt alone,
-    the prompt and reply as they were generated, or a transcript run again. `stage` says whether a layer is
-    read before or after the edits at that layer. `point` is the place in each layer, as in `Site`.
+    Args:
+        layers: Which layers.
+        position: A name, or token indices. Negative ones count from the end.
+        source: The prompt alone, the prompt and reply as they were generated, or a transcript run again.
+        stage: Whether a layer is read before or after the edits at that layer.
+        point: The place in each layer, as in `Site`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -62,7 +65,7 @@ class CaptureSpec(BaseModel):
 
     @classmethod
     def of(cls, **settings: Any) -> Self:
-        """The constructor, with a user's mistakes told plainly."""
+        """The constructor, with any mistake in the `settings` raised as a SteerscopeError."""
         try:
             return cls(**settings)
         except ValidationError as error:
@@ -75,6 +78,7 @@ class CaptureSpec(BaseModel):
 
     @property
     def one_row_each(self) -> bool:
+        """Whether each text gives exactly one row."""
         return self.position != "all" if isinstance(self.position, str) else len(self.position) == 1
 
     def check_positions(self, total: int) -> None:
@@ -84,7 +88,10 @@ class CaptureSpec(BaseModel):
             raise SteerscopeError(f"Cannot capture position {outside[0]} of {total} tokens.")
 
     def token_indices(self, prompt_length: int, total: int) -> list[int]:
-        """The tokens that are read. A prompt's mean leaves out position 0, whose residual dwarfs the rest."""
+        """The tokens that are read, of `total` whose first `prompt_length` are the prompt.
+
+        A prompt's mean leaves out position 0, whose residual dwarfs the rest.
+        """
         if not isinstance(self.position, str):
             self.check_positions(total)
             return [index % total for index in self.position]

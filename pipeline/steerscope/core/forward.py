@@ -1,14 +1,16 @@
 """A request for one forward pass over a given text, and its result."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from steerscope.core.edits import list_positions
 from steerscope.core.intervention import Intervention
 from steerscope.core.sites import Site
 from steerscope.core.vectors import Floats
+from steerscope.errors import SteerscopeError
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,23 @@ class Forward:
     logprobs: bool = False
     prompt_length: int | None = None
     before_edits: bool = False
+
+    def check(self) -> None:
+        """Refuses a request that asks for nothing, or whose parts do not fit together."""
+        if not self.sites and self.tokens is None:
+            raise SteerscopeError("This forward pass asks for nothing. Give sites, tokens or both.")
+        length = len(self.ids)
+        if self.positions is not None:
+            if not isinstance(self.positions, Collection):
+                raise SteerscopeError(
+                    f"positions must be a list of token indices, not {self.positions!r:.80}."
+                )
+            if outside := [at for at in list_positions(self.positions) if not -length <= at < length]:
+                raise SteerscopeError(f"There is no position {outside[0]} in a text of {length} tokens.")
+        if self.tokens is not None:
+            shape = np.array(self.tokens, object).shape
+            if not (shape and shape[-1] and shape[:-1] in ((), (len(self.read_positions),))):
+                raise SteerscopeError(f"tokens must be [k] or [positions, k], not of shape {list(shape)}.")
 
     @property
     def read_positions(self) -> Sequence[int]:

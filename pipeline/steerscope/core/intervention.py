@@ -38,7 +38,7 @@ class Intervention(BaseModel):
 
     @classmethod
     def of(cls, model: ModelIdentity | None, edits: Iterable[dict[str, Any]]) -> Self:
-        """From each `Edit`'s fields, with a user's mistakes told plainly."""
+        """For a `model`, from the fields of its `edits`, with any mistake raised as a SteerscopeError."""
         edits = list(edits)
         if any(not isinstance(edit.get("when"), Gate | None) for edit in edits):
             raise SteerscopeError("`when` takes a threshold on a reading, such as probe.above(0.5).")
@@ -59,14 +59,14 @@ class Intervention(BaseModel):
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def check(self, identity: ModelIdentity) -> None:
-        """Refuses an intervention that was made for another checkpoint, or does not fit this one."""
+        """Refuses an `identity` that the intervention was not made for, or does not fit."""
         for edit in self.edits:
             identity.check_fits("intervention", self.model, {edit.layer: edit.vector.size})
             if edit.when and edit.when.fingerprint not in (None, identity.fingerprint):
                 raise SteerscopeError(f"The reader in `when` was made for another model, not for {identity}.")
 
     def check_positions(self, prompt_length: int, longest: float) -> None:
-        """Refuses positions that a text of up to `longest` tokens, with such a prompt, cannot have."""
+        """Refuses positions outside a text of up to `longest` tokens, whose prompt has `prompt_length`."""
         for edit in self.edits:
             positions = edit.positions or ()
             if outside := [at for at in positions if not -prompt_length <= at < longest]:
@@ -111,7 +111,7 @@ class Intervention(BaseModel):
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """Reads what `to_json` wrote."""
+        """Reads the `text` that `to_json` wrote."""
         try:
             return cls.model_validate_json(text)
         except ValidationError as error:

@@ -63,7 +63,7 @@ class Reader:
         return np.asarray(function(np.asarray(activations) @ self.weights + self.bias), np.float32)
 
     def check(self, identity: ModelIdentity) -> None:
-        """Refuses a reader that was made for another checkpoint, or does not fit this one."""
+        """Refuses an `identity` that the reader was not made for, or does not fit."""
         identity.check_fits("reader", self.model, {self.site.layer: len(self.weights)})
 
     def above(self, value: float) -> Gate:

@@ -33,6 +33,8 @@ class Site(NamedTuple):
 
     def check(self) -> None:
         """Refuses a site that no model has."""
+        if not hasattr(self.layer, "__index__"):
+            raise SteerscopeError(f"A site's layer must be a whole number, not {self.layer!r:.80}.")
         if self.point not in POINTS:
             raise SteerscopeError(f"The point is one of {', '.join(POINTS)}, not {self.point!r}.")
         if self.point == "embedding" and self.layer != 0:

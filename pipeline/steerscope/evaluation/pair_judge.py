@@ -65,7 +65,7 @@ class PairJudge:
         level, starts = default_layer(len(model.blocks)) + 1, [len(prompt)] * len(texts)
         found = {
             index: residuals[:, 0].mean(axis=0)
-            for index, residuals in model.replay(
+            for index, residuals in model.stream_residuals(
                 texts, [level], first_positions=starts, description="Judging"
             )
         }

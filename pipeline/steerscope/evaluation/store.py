@@ -20,11 +20,11 @@ SHIPPED = Path(__file__).parent / "shipped"
 _METHOD = (
     "evaluation",
     *(f"core/{name}.py" for name in ("direction", "intervention", "random_control", "rows", "vectors")),
-    *(f"backends/{name}.py" for name in ("loop_guard", "sampling", "packed/edits")),
+    *(f"backends/{name}.py" for name in ("loop_guard", "sampling", "packed/edits", "teacher_forcing")),
     *(f"model/{name}.py" for name in ("chat", "pinned_date", "text")),
     *(
         f"methods/{name}.py"
-        for name in ("directions", "means", "teacher_forcing", "training", "transferring")
+        for name in ("directions", "means", "training", "transferring")
     ),
 )
 _NOT_METHOD = tuple(f"evaluation/{name}.py" for name in ("__init__", "check", "report", "store"))

@@ -111,7 +111,7 @@ def read_activations(model: "LanguageModel", pairs: Sequence[Pair], layers: Sequ
     shape = (len(pairs), 2, len(layers), model.identity.hidden_size)
     pooled = {pooling: np.empty(shape, np.float32) for pooling in get_args(Pooling)}
     lengths = {}
-    for index, residuals in model.replay(texts, [layer + 1 for layer in layers], description="Reading pairs"):
+    for index, residuals in model.stream_residuals(texts, [layer + 1 for layer in layers], description="Reading pairs"):
         pooled["mean"][divmod(index, 2)] = residuals[starts[index] :].mean(axis=0)
         pooled["last"][divmod(index, 2)] = residuals[lasts[index]]
         lengths[index] = np.linalg.norm(residuals[1:], axis=-1)

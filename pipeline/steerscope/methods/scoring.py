@@ -4,10 +4,11 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
+from steerscope.core import Forward
 from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
+from steerscope.model.arguments import one_for_each
 
 if TYPE_CHECKING:
     from steerscope.model.model import Interventions, LanguageModel
@@ -25,30 +26,24 @@ def score(
         raise SteerscopeError(f"There are {len(prompts)} prompts but {len(replies)} replies.")
     if not all(map(len, prompts)):
         raise SteerscopeError("A prompt is empty, so nothing predicts the first token of its reply.")
-    if not any(map(len, replies)):
-        return [np.empty(0, np.float32) for _ in replies]
     model.check_ids((token for reply in replies for token in reply), "A reply")
-    texts = [[*prompt, *reply[:-1]] for prompt, reply in zip(prompts, replies, strict=True)]
-    lengths = [len(prompt) for prompt in prompts]
-    found = dict(
-        model.replay(
-            texts,
-            [len(model.blocks)],
-            intervention,
-            lengths,
-            [n - 1 for n in lengths],
-            description="Scoring",
+    texts = zip(prompts, replies, one_for_each(intervention, len(prompts)), strict=True)
+    requests = {
+        index: Forward(
+            [*prompt, *reply[:-1]],
+            steer,
+            positions=range(len(prompt) - 1, len(prompt) - 1 + len(reply)),
+            tokens=np.array(reply)[:, None],
+            logprobs=True,
+            prompt_length=len(prompt),
         )
-    )
-    residuals = np.concatenate([found.pop(index)[: len(reply), 0] for index, reply in enumerate(replies)])
-    targets = torch.tensor([token for reply in replies for token in reply], device=model.device)
-    logprobs = [
-        logits.log_softmax(-1).gather(1, targets[part, None])
-        for part, logits in model.logit_slices(residuals)
-    ]
-    return np.split(
-        torch.cat(logprobs)[:, 0].cpu().numpy(), np.cumsum([len(reply) for reply in replies])[:-1]
-    )
+        for index, (prompt, reply, steer) in enumerate(texts)
+        if len(reply)
+    }
+    scores, indices = [np.empty(0, np.float32) for _ in replies], list(requests)
+    for number, output in model.forward(requests.values(), "Scoring"):
+        scores[indices[number]] = output.logits[:, 0]
+    return scores
 
 
 def _check_id_lists(name: str, lists: Any, example: str) -> None:

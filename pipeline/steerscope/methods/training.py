@@ -18,13 +18,13 @@ from torch import Tensor
 from torch.nn.functional import kl_div, logsigmoid
 
 from steerscope import progress
+from steerscope.backends.teacher_forcing import Exchange, ForcedBatch
 from steerscope.core import Direction
 from steerscope.core.rows import Row
 from steerscope.core.vectors import length, with_length
 from steerscope.errors import SteerscopeError
 from steerscope.methods.means import NEUTRAL_PROMPT, OPENING_TOKENS, Recipe, check_openings_differ
 from steerscope.methods.pairs import Pair
-from steerscope.methods.teacher_forcing import Exchange, ForcedBatch, forced_batches
 
 if TYPE_CHECKING:
     from steerscope.model.model import LanguageModel
@@ -74,10 +74,10 @@ class Trainer:
         [self._layer] = means.layers
         order = np.random.default_rng(0).permutation(len(pairs))[: MOST_STEPS * BATCH_PAIRS]
         exchanges = [_exchange(model, pairs[index]) for index in order]
-        self._pairs = forced_batches(model, self._layer, exchanges, -(-len(exchanges) // BATCH_PAIRS))
+        self._pairs = model.forced_batches(self._layer, exchanges, -(-len(exchanges) // BATCH_PAIRS))
         nothing = torch.zeros(means.hidden_size, device=model.device)
         with torch.no_grad():
-            held = forced_batches(model, self._layer, _own_exchanges(model), HELD_BATCHES)
+            held = model.forced_batches(self._layer, _own_exchanges(model), HELD_BATCHES)
             self._held = [(batch, batch.logprobs(nothing)) for batch in held]
 
     def train(self, sign: int, recipe: Recipe) -> tuple[Direction, float]:

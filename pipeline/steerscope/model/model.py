@@ -1,7 +1,9 @@
-"""A loaded decoder, and all that can be asked of it."""
+"""A thin front on a back end: it turns text into tokens, checks each request, and hands it on."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
+from numbers import Integral
 from typing import Any, overload
 
 import numpy as np
@@ -9,11 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from steerscope import progress
-from steerscope.backends.decoding import Batch
-from steerscope.backends.packed.engine import Engine
-from steerscope.backends.packed.passes import Context, Reading
-from steerscope.backends.taps import find_blocks
-from steerscope.core import Intervention, ModelIdentity
+from steerscope.backends.head import slices
+from steerscope.backends.networks import find_blocks, input_device
+from steerscope.backends.packed.backend import PackedBackend
+from steerscope.backends.plain import PlainBackend
+from steerscope.backends.protocol import Backend, Batch, TextRules, require
+from steerscope.backends.teacher_forcing import Exchange, ForcedBatch, forced_batches
+from steerscope.core import Forward, Intervention, ModelIdentity, Output, Site
 from steerscope.core.rows import Reply, Row, Step, check_settings
 from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
@@ -21,41 +25,67 @@ from steerscope.model.arguments import check_type, check_whole, list_prompts, li
 from steerscope.model.chat import TemplateOptions
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.model.fingerprint import LiveFingerprint
-from steerscope.model.text import Prompt, Vocabulary
+from steerscope.model.text import Prompt, ReplyText, Vocabulary
 
-_MOST_LOGITS = 1 << 25
+BACKENDS: dict[str, Callable[[Any], Backend]] = {"packed": PackedBackend, "plain": PlainBackend}
+_UNSTATED_CONTEXT = 8192
 
 Interventions = Intervention | Sequence[Intervention | None] | None
 """One for all prompts, or one for each."""
+_Identity = Callable[[], ModelIdentity]
+
+
+def check_backend(name: str) -> None:
+    """Refuses a name that is no back end's."""
+    if not (isinstance(name, str) and name in BACKENDS):
+        raise SteerscopeError(f"There is no back end {name!r}. Use {' or '.join(BACKENDS)}.")
 
 
 class LanguageModel:
-    """Made by `load`. Nothing here changes `network`, and changes to its weights take effect at once."""
+    """Generation and forward passes. Nothing here changes `network`, and new weights take effect at once.
 
-    def __init__(self, network: Any, tokenizer: Any, checkpoint: Checkpoint | None = None) -> None:
+    Args:
+        network: A transformers decoder with its head.
+        tokenizer: Its tokenizer.
+        checkpoint: Where the weights came from, if they are a checkpoint's own.
+        backend: "packed", the fast one, or "plain", which is hooks on transformers and nothing more.
+    """
+
+    def __init__(
+        self, network: Any, tokenizer: Any, checkpoint: Checkpoint | None = None, backend: str = "packed"
+    ) -> None:
+        check_backend(backend)
         self.network = network
         self.tokenizer = tokenizer
         self.checkpoint = checkpoint
         self.blocks: nn.ModuleList = find_blocks(network)
-        self.engine = Engine(network)
+        self.backend = BACKENDS[backend](network)
         self.vocabulary = Vocabulary(tokenizer, len(network.get_input_embeddings().weight))
         self.token_count = self.vocabulary.size
-        self.context_length = self.engine.context_length
+        self._config = network.config.get_text_config()
+        self.context_length: int = getattr(self._config, "max_position_embeddings", None) or _UNSTATED_CONTEXT
         self.end_ids = _end_ids(network, self.vocabulary)
         self._fingerprint = LiveFingerprint(network)
 
     @property
+    def engine(self) -> Any:
+        """Another name for `backend`."""
+        return self.backend
+
+    @property
     def identity(self) -> ModelIdentity:
+        """Which checkpoint this is. For a model that was loaded elsewhere, each use looks at its weights."""
         if self.checkpoint:
             return self.checkpoint.identity
-        config, fingerprint = self.engine.config, self._fingerprint.current()
         name = self.network.name_or_path or type(self.network).__name__
         revision = getattr(self.network.config, "_commit_hash", None)
-        return ModelIdentity(name, revision, fingerprint, config.num_hidden_layers, config.hidden_size)
+        fingerprint = self._fingerprint.current()
+        return ModelIdentity(name, revision, fingerprint, len(self.blocks), self._config.hidden_size)
 
     @property
     def device(self) -> torch.device:
-        return self.network.device
+        """Where the network's inputs go."""
+        return input_device(self.network)
 
     def __repr__(self) -> str:
         name = self.checkpoint.name if self.checkpoint else type(self.network).__name__
@@ -90,10 +120,12 @@ class LanguageModel:
         return partial(self.encode, raw=raw, **{name: settings.pop(name) for name in names})
 
     def label(self, token: int) -> str:
+        """A token's text for display. Part of a character is shown as its bytes, such as `<0xF0>`."""
         check_whole("A token's id", token)
         return self.vocabulary.label(token)
 
     def token_bytes(self, token: int) -> bytes:
+        """The bytes that a token adds to a text."""
         return self.vocabulary.token_bytes(token)
 
     # Generation
@@ -109,10 +141,21 @@ class LanguageModel:
     ) -> Any:
         """The reply to one prompt, or a list of replies to several.
 
-        `settings` are fields of `Row`, and `thinking` and `template_options` as for `encode`.
+        Args:
+            prompts: A user's message, a conversation, or a list of either.
+            intervention: One for all prompts, or one for each.
+            raw: Leaves out the chat template.
+            settings: Fields of `Row`, and `thinking` and `template_options` as for `encode`.
+
+        Example:
+            >>> model.generate("Describe a Monday.", cheer.steer(0.3), max_tokens=40)
         """
         encode = self._encoder(raw, settings)
         check_settings(settings)
+        if "readers" in settings:
+            raise SteerscopeError(
+                "generate returns only text. For readings, use model.complete or model.stream."
+            )
         listed, alone = list_prompts(prompts)
         pairs = zip(listed, one_for_each(intervention, len(listed)), strict=True)
         replies = self.complete([Row(encode(prompt), steer, **settings) for prompt, steer in pairs])
@@ -121,6 +164,7 @@ class LanguageModel:
         return replies[0].text if alone else [reply.text for reply in replies]
 
     def complete(self, rows: Iterable[Row], description: str = "Generating") -> list[Reply]:
+        """Each row's whole reply, with its steps. `description` labels the progress bar."""
         rows = list_rows(rows)
         steps: list[list[Step]] = [[] for _ in rows]
         with progress.bar(description, sum(row.max_tokens for row in rows)) as advance:
@@ -130,32 +174,50 @@ class LanguageModel:
         return [Reply(row_steps) for row_steps in steps]
 
     def stream(self, rows: Iterable[Row]) -> Iterator[Step]:
-        batch = self.batch()
+        """The rows' tokens, as they are chosen.
+
+        Example:
+            >>> for step in model.stream([Row(model.encode("Hi"), readers={"risk": probe})]):
+            ...     print(step.text, step.readings["risk"])
+        """
+        batch = self.backend.batch(self._text_rules, partial(self._check_row, identity=self._identity_once()))
         for row in list_rows(rows):
             batch.add(row)
         while batch:
             yield from batch.step()
 
     def batch(self) -> Batch:
-        return Batch(self)
+        """The decode loop, with `add(row)`, `cancel(index)` and `step()`, for rows that come and go."""
+        return self.backend.batch(self._text_rules, self.check)
 
-    def check(self, row: Row) -> None:
-        """Refuses a row that this model cannot run."""
-        self._check_text(row.ids, self.context_length - 1, "The prompt", row.intervention)
-        self.check_ids(row.logit_bias, "logit_bias")
-        if row.capture:
-            self.identity.check_layers(row.capture.layers)
-            longest = min(len(row.ids) + row.max_tokens, self.context_length)
-            row.capture.check_positions(longest if row.capture.source == "generation" else len(row.ids))
+    @property
+    def _text_rules(self) -> TextRules:
+        return TextRules(
+            self.token_count, self.end_ids, self.context_length, partial(ReplyText, self.vocabulary)
+        )
 
-    def check_length(self, tokens: int, limit: int, what: str) -> None:
-        if tokens > limit:
-            raise SteerscopeError(
-                f"{what} has {tokens} tokens and the limit is {limit}, "
-                f"in a context of {self.context_length}. Shorten it."
-            )
+    # Forward passes
 
-    # Reading
+    def forward(
+        self, requests: Iterable[Forward], description: str = "Reading"
+    ) -> Iterator[tuple[int, Output]]:
+        """Runs given texts, batched, and yields each request's index and `Output`, in any order.
+
+        Args:
+            requests: What to run, and what to keep.
+            description: The progress bar's label.
+
+        Example:
+            >>> [(_, output)] = model.forward([Forward(ids, sites=[Site(8, "mlp")], positions=[-1])])
+        """
+        check_type("requests", requests, Iterable, "a list of ss.Forward")
+        listed, identity = list(requests), self._identity_once()
+        for number, request in enumerate(listed, 1):
+            self._check_forward(request, f"Text {number}" if len(listed) > 1 else "The text", identity)
+        with progress.bar(description, len(listed)) as advance:
+            for found in self.backend.forward(listed, self.token_count):
+                yield found
+                advance(1)
 
     def residuals(
         self,
@@ -164,10 +226,10 @@ class LanguageModel:
         levels: Sequence[int] | None = None,
     ) -> list[Floats]:
         """[positions, levels, hidden] for each list of ids, taken as a prompt. Level k + 1 is layer k."""
-        found = dict(self.replay(texts, levels, intervention))
+        found = dict(self.stream_residuals(texts, levels, intervention))
         return [found[index] for index in range(len(texts))]
 
-    def replay(
+    def stream_residuals(
         self,
         texts: Sequence[Sequence[int]],
         levels: Sequence[int] | None = None,
@@ -184,49 +246,123 @@ class LanguageModel:
             raise SteerscopeError(
                 f"Levels run from 0 to {len(self.blocks)}, so {list(levels)} cannot be read."
             )
-        feeds = []
-        for index, (ids, steer) in enumerate(zip(texts, one_for_each(intervention, len(texts)), strict=True)):
-            self._check_text(
-                ids, self.context_length, f"Text {index + 1}" if len(texts) > 1 else "The text", steer
+        sites = list(map(Site.of_level, levels))
+        requests = [
+            Forward(
+                ids,
+                steer,
+                sites,
+                range(first_positions[index], len(ids)) if first_positions else None,
+                prompt_length=prompt_lengths[index] if prompt_lengths else None,
+                before_edits=before_steering,
             )
-            context = Context(ids, prompt_lengths[index] if prompt_lengths else len(ids), steer)
-            feeds.append(
-                (context, Reading(first_positions[index] if first_positions else 0, levels, before_steering))
+            for index, (ids, steer) in enumerate(
+                zip(texts, one_for_each(intervention, len(texts)), strict=True)
             )
-        with progress.bar(description, len(feeds)) as advance:
-            for found in self.engine.replay(feeds):
-                yield found
-                advance(1)
+        ]
+        return ((index, output.activations) for index, output in self.forward(requests, description))
 
     def logits(self, residuals: Floats | Tensor) -> Tensor:
-        """From [..., hidden] to [..., token_count], on the model's device."""
+        """The final norm and head: from [..., hidden] to [..., token_count], on the model's device."""
         flat = torch.as_tensor(residuals).to(self.device).reshape(-1, residuals.shape[-1])
-        return self.engine.logits(flat)[:, : self.token_count].reshape(
+        return self.backend.logits(flat)[:, : self.token_count].reshape(
             *residuals.shape[:-1], self.token_count
         )
 
     def logit_slices(self, residuals: Floats) -> Iterator[tuple[slice, Tensor]]:
         """`logits` of [n, hidden] residuals, a slice of them at a time, so that memory stays flat."""
-        size = _MOST_LOGITS // self.token_count * (1 if self.device.type == "cpu" else 8)
-        for start in range(0, len(residuals), size):
-            part = slice(start, start + size)
+        for part in slices(len(residuals), self.token_count, self.device):
             yield part, self.logits(residuals[part])
 
-    def _check_text(
-        self, ids: Sequence[int], limit: int, what: str, intervention: Intervention | None
-    ) -> None:
+    def forced_batches(self, layer: int, exchanges: Sequence[Exchange], count: int) -> list[ForcedBatch]:
+        """For training a vector at `layer` by teacher forcing: the exchanges, dealt into `count` batches."""
+        return forced_batches(self.backend, self._text_rules, layer, exchanges, count)
+
+    # Checks
+
+    def check(self, row: Row) -> None:
+        """Refuses a row that this model cannot run."""
+        self._check_row(row, self._identity_once())
+
+    def check_forward(self, request: Forward) -> None:
+        """Refuses a forward pass that this model cannot run."""
+        self._check_forward(request, "The text", self._identity_once())
+
+    def _identity_once(self) -> _Identity:
+        """For all the rows of one call, and only if one of them needs it."""
+        return cache(lambda: self.identity)
+
+    def _check_row(self, row: Row, identity: _Identity) -> None:
+        self._check_text(row.ids, self.context_length - 1, "The prompt")
+        self.check_ids(row.logit_bias, "logit_bias")
+        longest = min(len(row.ids) + row.max_tokens, self.context_length)
+        self._check_intervention(row.intervention, len(row.ids), longest, identity)
+        for reader in row.readers.values():
+            reader.check(identity())
+            self._require({"readers", reader.site.point})
+        if row.capture:
+            self._check_sites(row.capture.sites, identity)
+            row.capture.check_positions(longest if row.capture.source == "generation" else len(row.ids))
+
+    def _check_forward(self, request: Forward, what: str, identity: _Identity) -> None:
+        check_type("Each request", request, Forward, "an ss.Forward")
+        self._check_text(request.ids, self.context_length, what)
+        length = len(request.ids)
+        prompt_length = length if request.prompt_length is None else request.prompt_length
+        if not (isinstance(prompt_length, Integral) and prompt_length > 0):
+            raise SteerscopeError(f"prompt_length must be 1 or more, not {prompt_length!r:.80}.")
+        # A given reply may end before an edited position, as a generated one may.
+        longest = math.inf if prompt_length < length else prompt_length
+        self._check_intervention(request.intervention, prompt_length, longest, identity)
+        self._check_sites(request.sites, identity)
+        request.check()
+        if request.tokens is not None:
+            self.check_ids(np.array(request.tokens, object).ravel(), "tokens")
+
+    def _check_text(self, ids: Sequence[int], limit: int, what: str) -> None:
         self.check_ids(ids, what)
         if not len(ids):
             raise SteerscopeError(f"{what} is empty.")
         self.check_length(len(ids), limit, what)
+
+    def _check_intervention(
+        self, intervention: Intervention | None, prompt_length: int, longest: float, identity: _Identity
+    ) -> None:
         if intervention is not None and not isinstance(intervention, Intervention):
             raise SteerscopeError(
                 f"An intervention is needed, not a {type(intervention).__name__}: use .steer(strength)."
             )
         if intervention and intervention.edits:
-            intervention.check(self.identity)
+            intervention.check(identity())
+            intervention.check_positions(prompt_length, longest)
+            self._require(intervention.needs)
+
+    def _check_sites(self, sites: Sequence[Site], identity: _Identity) -> None:
+        check_type("sites", sites, Sequence, "a list of ss.Site")
+        for site in sites:
+            check_type("Each site", site, Site, "an ss.Site")
+            site.check()
+            if site.layer not in range(len(self.blocks)):
+                identity().check_layers([site.layer])
+        self._require({site.point for site in sites})
+
+    def _require(self, needs: Iterable[str]) -> None:
+        require(
+            needs,
+            self.backend.supports,
+            f"With {type(self.network).__name__}, the {self.backend.name} back end",
+        )
+
+    def check_length(self, tokens: int, limit: int, what: str) -> None:
+        """Refuses a text of more than `limit` tokens. `what` names it."""
+        if tokens > limit:
+            raise SteerscopeError(
+                f"{what} has {tokens} tokens and the limit is {limit}, "
+                f"in a context of {self.context_length}. Shorten it."
+            )
 
     def check_ids(self, ids: Iterable[int], what: str) -> None:
+        """Refuses anything but this model's token ids. `what` names them."""
         check_type(what, ids, Iterable, "a list of token ids")
         for token in ids:
             if not hasattr(token, "__index__"):

@@ -1,6 +1,7 @@
 """Replays small passes as CUDA graphs. A GPU finishes such a pass long before Python has described it.
 
 A graph has fixed shapes, so passes are padded to a few sizes, and each token attends as a row of its own.
+It holds vectors added to the residual. A pass with any other edit, or a reading, runs as usual.
 """
 
 import warnings
@@ -15,8 +16,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from steerscope.backends.packed.attention import Group, Layout, Pool, Span, attending, key_table
-from steerscope.backends.packed.edits import Edits, tabulate
-from steerscope.backends.taps import Taps, Twin
+from steerscope.backends.packed.edits import TokenEdits, tabulate
+from steerscope.backends.taps import TappedNetwork, Taps
+from steerscope.core import Site
 
 _TOKEN_COUNTS = (8, 32, 128, 256, 512)
 _FEWEST_KEYS = 128
@@ -24,25 +26,22 @@ _MOST_GATHERED = 1 << 17  # past this, the GPU is the slower of the two
 _USES_BEFORE_RECORDING = 3  # recording costs about as much as that many passes
 
 
-class Graphs:
-    def __init__(self, network: Any, twin: Twin, pool: Pool) -> None:
+class CudaGraphs:
+    def __init__(self, network: Any, tapped: TappedNetwork, pool: Pool) -> None:
         config = network.config.get_text_config()
         self.usable = True
-        self._twin = twin
+        self._tapped = tapped
         self._pool = pool
-        self._modules = list(network.modules())
         self._sizes = (config.num_hidden_layers, config.hidden_size)
         self._device = network.device
         self._uses: Counter[tuple[int, int]] = Counter()
         self._recorded: dict[tuple[int, int], _FixedPass] = {}
         self._pool_size = pool.size
 
-    def logits(self, ids: Sequence[int], edits: Sequence[Edits], spans: Sequence[Span]) -> Tensor | None:
+    def logits(self, ids: Sequence[int], edits: Sequence[TokenEdits], spans: Sequence[Span]) -> Tensor | None:
         """[tokens or more, vocabulary], valid until the next call; or None if the pass must run as usual."""
         shape = _shape(len(ids), max(len(span.slots) for span in spans))
-        projects = any(place.projects for token in set(edits) for place in token.vectors)
-        hooked = any(module._forward_hooks or module._forward_pre_hooks for module in self._modules)
-        if not (self.usable and shape) or projects or hooked:
+        if not (self.usable and shape and all(token.only_adds for token in edits)):
             return None
         self._uses[shape] += 1
         if self._uses[shape] < _USES_BEFORE_RECORDING:
@@ -52,7 +51,7 @@ class Graphs:
         fixed = self._recorded.get(shape) or _FixedPass(*shape, *self._sizes, self._device)
         fixed.load(ids, edits, spans)
         if fixed.replay is None:
-            fixed.replay = record(lambda: fixed.run(self._twin, self._pool), self._device)
+            fixed.replay = record(lambda: fixed.run(self._tapped, self._pool), self._device)
             self._recorded[shape], self.usable = fixed, fixed.replay is not None
         return fixed.replay() if fixed.replay else None
 
@@ -72,7 +71,7 @@ class _FixedPass(Taps):
         self._keys = torch.zeros((tokens, keys), dtype=torch.long, device=device)
         self._added = torch.zeros((layers, tokens, hidden), dtype=torch.float32, device=device)
 
-    def load(self, ids: Sequence[int], edits: Sequence[Edits], spans: Sequence[Span]) -> None:
+    def load(self, ids: Sequence[int], edits: Sequence[TokenEdits], spans: Sequence[Span]) -> None:
         pasts = [
             span.slots[: len(span.slots) - later] for span in spans for later in reversed(range(span.count))
         ]
@@ -84,17 +83,19 @@ class _FixedPass(Taps):
         tables, rows = tabulate(edits)
         places = torch.from_numpy(np.array(rows)[padded]).to(self._added.device)
         self._added.zero_()
-        for place, table in tables.items():
-            self._added[place.layer] = torch.from_numpy(table[:, 0]).to(places.device)[places]
+        for operation, table in tables.items():
+            self._added[operation.site.layer] = torch.from_numpy(table).to(places.device)[places]
 
-    def run(self, twin: Twin, pool: Pool) -> Tensor:
+    def run(self, tapped: TappedNetwork, pool: Pool) -> Tensor:
         ids, positions, slots = self._numbers
         order = torch.arange(len(ids), device=ids.device)
         with attending(pool, Layout(slots, [Group(order[:, None], positions[:, None], self._keys)], order)):
-            return twin(self, input_ids=ids[None], position_ids=positions[None], use_cache=False).logits[0]
+            return tapped(self, input_ids=ids[None], position_ids=positions[None], use_cache=False).logits[0]
 
-    def after_block(self, layer: int, residual: Tensor) -> Tensor:
-        return (residual + self._added[layer]).to(residual.dtype)
+    def at(self, site: Site, activations: Tensor) -> Tensor:
+        if site.point != "residual":
+            return activations
+        return (activations + self._added[site.layer]).to(activations.dtype)
 
 
 def record(forward: Callable[[], Tensor], device: torch.device) -> Callable[[], Tensor] | None:

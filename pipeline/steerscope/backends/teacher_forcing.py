@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from steerscope.backends.packed.attention import PACKED_ATTENTION, Pool, Span, attending, lay_out
-from steerscope.backends.taps import Taps, Twin
-
-if TYPE_CHECKING:
-    from steerscope.model.model import LanguageModel
+from steerscope.backends.plain import PlainBackend
+from steerscope.backends.protocol import Backend, TextRules
+from steerscope.backends.taps import TappedNetwork, Taps
+from steerscope.core import Site
+from steerscope.errors import SteerscopeError
 
 
 @dataclass(frozen=True)
@@ -24,22 +25,30 @@ class Exchange:
     replies: Sequence[Sequence[int]]
 
 
+@dataclass(frozen=True)
+class _Network:
+    tapped: TappedNetwork
+    packs: bool
+    device: torch.device
+    text: TextRules
+
+
 class ForcedBatch:
     """Some exchanges, run again and again with another vector at `layer`.
 
     Shared beginnings are computed once in a pass, and the blocks up to `layer` only in the first pass.
     """
 
-    def __init__(self, model: "LanguageModel", twin: Twin, layer: int, exchanges: Sequence[Exchange]) -> None:
+    def __init__(self, network: _Network, layer: int, exchanges: Sequence[Exchange]) -> None:
         texts = [(exchange.prompt, reply) for exchange in exchanges for reply in exchange.replies]
         self._lengths = [len(reply) for _, reply in texts]
-        self.targets = torch.tensor([token for _, reply in texts for token in reply], device=model.device)
-        self.positions = torch.cat([torch.arange(length) for length in self._lengths]).to(model.device)
+        self.targets = torch.tensor([token for _, reply in texts for token in reply], device=network.device)
+        self.positions = torch.cat([torch.arange(length) for length in self._lengths]).to(network.device)
         """Each target's place in its reply."""
-        self.ends = torch.isin(self.targets, self.targets.new_tensor(sorted(model.end_ids)))
-        self._token_count = model.token_count
-        groups = [texts] if model.engine.packs else [[text] for text in texts]
-        self._passes = [_Pass(model, twin, layer, group) for group in groups]
+        self.ends = torch.isin(self.targets, self.targets.new_tensor(sorted(network.text.end_ids)))
+        self._token_count = network.text.token_count
+        groups = [texts] if network.packs else [[text] for text in texts]
+        self._passes = [_Pass(network, layer, group) for group in groups]
 
     def logprobs(self, vector: Tensor) -> Tensor:
         """[reply tokens, vocabulary], with the replies one after another."""
@@ -52,18 +61,24 @@ class ForcedBatch:
 
 
 def forced_batches(
-    model: "LanguageModel", layer: int, exchanges: Sequence[Exchange], count: int
+    backend: Backend, text: TextRules, layer: int, exchanges: Sequence[Exchange], count: int
 ) -> list[ForcedBatch]:
     """The exchanges, dealt into `count` batches."""
-    twin = Twin(model.network, PACKED_ATTENTION if model.engine.packs else None)
-    return [ForcedBatch(model, twin, layer, exchanges[first::count]) for first in range(count)]
+    if not isinstance(backend, PlainBackend):
+        raise SteerscopeError(
+            f"The {backend.name} back end does not support training, which needs gradients."
+        )
+    hooked = backend.hooked
+    packs = backend.packs and not hooked
+    tapped = TappedNetwork(backend.network, PACKED_ATTENTION if packs else None, hooked)
+    network = _Network(tapped, packs, backend.device, text)
+    return [ForcedBatch(network, layer, exchanges[first::count]) for first in range(count)]
 
 
 class _Pass(Taps):
     def __init__(
         self,
-        model: "LanguageModel",
-        twin: Twin,
+        network: _Network,
         layer: int,
         texts: Sequence[tuple[Sequence[int], Sequence[int]]],
     ) -> None:
@@ -80,9 +95,9 @@ class _Pass(Taps):
             if len(places) > start:
                 spans.append(Span(start, len(places) - start, np.array(path[1:])))
             heads += path[len(prompt) :]
-        device = model.device
-        self._twin, self._layer = twin, layer
-        self._layout = lay_out(spans, device) if model.engine.packs else None
+        device = network.device
+        self._tapped, self._layer = network.tapped, layer
+        self._layout = lay_out(spans, device) if network.packs else None
         self._inputs = {"input_ids": torch.tensor([[token for _, token, _ in places]], device=device)}
         if self._layout:
             self._inputs["position_ids"] = torch.tensor([positions], device=device)
@@ -94,7 +109,7 @@ class _Pass(Taps):
         self._vector, pool = vector, Pool()
         pool.reserve(len(self._steered))
         with attending(pool, self._layout) if self._layout else nullcontext():
-            logits = self._twin.differentiable(self, use_cache=False, **self._inputs).logits
+            logits = self._tapped.differentiable(self, use_cache=False, **self._inputs).logits
         return logits[0].to(vector.device)
 
     def block(self, layer: int, run: Callable[[], Any]) -> Any:
@@ -109,8 +124,10 @@ class _Pass(Taps):
             self._frozen_output = output
         return output
 
-    def after_block(self, layer: int, residual: Tensor) -> Tensor:
-        return residual + (self._steered * self._vector).to(residual) if layer == self._layer else residual
+    def at(self, site: Site, activations: Tensor) -> Tensor:
+        if site != Site(self._layer):
+            return activations
+        return activations + (self._steered * self._vector).to(activations)
 
-    def before_head(self, normalised: Tensor) -> Tensor:
-        return normalised.index_select(1, self._heads.to(normalised.device))
+    def head(self, normalised: Tensor, run: Callable[[Tensor], Tensor]) -> Tensor:
+        return run(normalised.index_select(1, self._heads.to(normalised.device)))

@@ -22,10 +22,16 @@ _HASHING_THREADS = 4
 
 
 def digest(parts: Iterable[str]) -> str:
+    """The SHA-256 of `parts`, one a line, in hexadecimal."""
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 
-def fingerprint_tensors(tensors: Iterable[tuple[str, "Tensor"]]) -> str:
+def fingerprint_network(network: "nn.Module") -> str:
+    """Of the weights of `network` as they are now, with any that accelerate has offloaded."""
+    tensors = (
+        (name, _offloaded_tensor(network, name) if tensor.is_meta else tensor)
+        for name, tensor in network.state_dict().items()
+    )
     # A set, so that a tied head counts once whether or not it was saved.
     return digest(sorted({_hash_tensor(name, tensor) for name, tensor in tensors}))
 
@@ -41,6 +47,7 @@ class LiveFingerprint:
         self._taken: tuple[str, str] | None = None
 
     def current(self) -> str:
+        """The fingerprint, hashed again only if the watched values have changed."""
         import torch
 
         samples = defaultdict(list)
@@ -49,7 +56,7 @@ class LiveFingerprint:
                 samples[tensor.device].append(tensor.detach().flatten()[:8])
         values = repr([torch.cat(on_device).tolist() for on_device in samples.values()])
         if self._taken is None or self._taken[0] != values:
-            self._taken = values, fingerprint_tensors(self._network.state_dict().items())
+            self._taken = values, fingerprint_network(self._network)
         return self._taken[1]
 
 
@@ -63,6 +70,21 @@ def fingerprint_files(files: Sequence[Path]) -> str:
     with suppress(SteerscopeError):  # a read-only home costs only time
         remember("fingerprints", key, fingerprint.encode())
     return fingerprint
+
+
+def _offloaded_tensor(network: "nn.Module", name: str) -> "Tensor":
+    """Loads one module's weights, as a forward pass would, and offloads them again."""
+    from accelerate.utils import align_module_device, has_offloaded_params
+
+    path = name.split(".")
+    for depth in reversed(range(len(path))):  # A module may load its children's weights too.
+        module = network.get_submodule(".".join(path[:depth]))
+        if has_offloaded_params(module):
+            with align_module_device(module):
+                return module.state_dict()[".".join(path[depth:])]
+    raise SteerscopeError(
+        f"{name} is on the meta device, so it has no values. Load the model's weights first."
+    )
 
 
 def _stamp(file: Path) -> str:

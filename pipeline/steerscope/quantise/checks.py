@@ -11,8 +11,13 @@ from steerscope.quantise.packed import BLOCK
 
 
 def check_values(network: Any) -> None:
-    """Refuses a `network` with a weight that is NaN or infinite."""
+    """Refuses a `network` with a weight that is offloaded, NaN or infinite."""
     for name, parameter in network.named_parameters():
+        if parameter.is_meta:
+            raise SteerscopeError(
+                f"{name} is offloaded, and quantising or fitting a lens needs every weight in memory. "
+                "Load the model without offloading."
+            )
         if not math.isfinite(_largest(parameter)):
             raise SteerscopeError(f"The checkpoint is damaged: {name} holds values that are not finite.")
 

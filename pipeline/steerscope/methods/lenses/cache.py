@@ -7,7 +7,7 @@ from typing import Any
 from steerscope import progress
 from steerscope.errors import SteerscopeError
 from steerscope.folders import cache_folder
-from steerscope.model.fingerprint import digest, fingerprint_tensors
+from steerscope.model.fingerprint import digest, fingerprint_network
 from steerscope.model.model import LanguageModel
 from steerscope.model.remembered import recall, remember
 from steerscope.source import code_digest
@@ -34,7 +34,7 @@ def _cache_key(model: LanguageModel) -> str:
         code_digest("core", "backends", "model", "quantise", "quantise/prompts.txt", "methods/lenses"),
         platform.python_version(),  # The passages come from its documentation.
         model.identity.fingerprint,
-        fingerprint_tensors(model.network.state_dict().items()),  # with any changes made in memory
+        fingerprint_network(model.network),  # with any changes made in memory
         model.checkpoint.settings_digest if model.checkpoint else model.network.config.to_json_string(),
         repr(model.tokenizer.chat_template),
     ]

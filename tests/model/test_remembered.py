@@ -67,9 +67,7 @@ def test_a_lens_with_zeroed_bytes_is_fitted_again(tiny_model, fits, cache):
 
 def test_a_lens_is_fitted_again_when_its_code_changes(tiny_model, fits, monkeypatch):
     ss.tuned_lens_for(tiny_model)
-    monkeypatch.setattr(
-        "steerscope.methods.lenses.tuned_fitting.code_digest", lambda *_: "other", raising=False
-    )
+    monkeypatch.setattr("steerscope.methods.lenses.cache.code_digest", lambda *_: "other")
     ss.tuned_lens_for(tiny_model)
     assert len(fits) == 2
 

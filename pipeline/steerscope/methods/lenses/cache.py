@@ -31,7 +31,9 @@ def fitted_once(model: LanguageModel, kind: Any, fit: Callable[[], Any]) -> Any:
 
 def _cache_key(model: LanguageModel) -> str:
     inputs = [
-        code_digest("core", "backends", "model", "quantise", "quantise/prompts.txt", "methods/lenses"),
+        code_digest(
+            "core", "families", "backends", "model", "quantise", "quantise/prompts.txt", "methods/lenses"
+        ),
         platform.python_version(),  # The passages come from its documentation.
         model.identity.fingerprint,
         fingerprint_network(model.network),  # with any changes made in memory

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from steerscope.errors import SteerscopeError
 from steerscope.lazy import exports
+from steerscope.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from steerscope.api import Model, load
@@ -58,8 +59,6 @@ else:
             "methods.sources": ["read_direction"],
         },
     )
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Capture",

@@ -6,6 +6,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import steerscope as ss
+from steerscope.core import Forward, Site
 from tests.support.yardstick import hooked_forward, hooked_greedy, random_direction
 
 SIZES = {"vocab_size": 1400, "hidden_size": 32, "num_hidden_layers": 2, "initializer_range": 0.3}
@@ -37,6 +38,11 @@ def test_any_decoder_is_steered_and_read_as_transformers_runs_it(tiny_model, kin
         network = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **SIZES, **config)).eval()
     model = ss.load(network, tiny_model.tokenizer)
     assert (model.engine.packs, model.engine.prefills_in_chunks) == (packs, kind != "mamba")
+    assert (
+        model.backend.supports("attention")
+        == model.backend.supports("mlp")
+        == (kind not in ("bloom", "mamba"))
+    )
     direction = random_direction(model, layer=0, length=20)
     steering = [None, direction.steer(1), direction.steer(1, "all")]
     rows = [
@@ -53,6 +59,18 @@ def test_any_decoder_is_steered_and_read_as_transformers_runs_it(tiny_model, kin
     while batch:
         steps += batch.step()
     assert [[step.token for step in steps if step.index == index] for index in range(len(rows))] == expected
+    if model.backend.supports("mlp"):
+        parts = direction.steer(1, [0, -1], point="attention") + direction.clamp(low=2.0, point="mlp")
+        request = Forward(rows[0].ids, parts, [Site(1, "mlp")], tokens=[9, 8])
+        plain = ss.load(network, tiny_model.tokenizer, backend="plain")
+        [(_, fast)], [(_, slow)] = model.forward([request]), plain.forward([request])
+        np.testing.assert_allclose(
+            fast.activations, slow.activations, atol=1e-4 * np.abs(slow.activations).max()
+        )
+        np.testing.assert_allclose(fast.logits, slow.logits, atol=1e-4)
+    else:
+        with pytest.raises(ss.SteerscopeError, match="back end does not support MLP outputs"):
+            model.generate("Hi", direction.steer(1, point="mlp"))
     logits, residuals = hooked_forward(model, rows[1].ids, intervention=steering[1])
     [found] = model.residuals([rows[1].ids], steering[1])
     np.testing.assert_allclose(found, residuals, atol=1e-4 * np.abs(residuals).max())

@@ -35,6 +35,26 @@ def test_padded_replays_give_the_replies_of_ordinary_passes(tiny_llama, tiny_mod
     assert len(replays) > 30
 
 
+def test_only_vectors_added_to_the_residual_run_on_a_graph(tiny_llama, tiny_model, monkeypatch):
+    replays = []
+    monkeypatch.setattr(graphs, "record", lambda forward, _device: lambda: replays.append(1) or forward())
+    model = ss.load(tiny_llama, device="cpu")
+    model.engine.limits = replace(model.engine.limits, graphs=True)
+    direction = random_direction(model, length=8)
+    on_graphs = {
+        direction.steer([1, -1, 2, 0, 1]): True,
+        direction.steer(1, range(3, 9)): True,
+        direction.steer(1, point="mlp"): False,
+        direction.steer(1, when=direction.reader.above(0)): False,
+        direction.clamp(low=9): False,
+    }
+    for intervention, expected in on_graphs.items():
+        replays.clear()
+        row = ss.Row([5, 6], intervention, max_tokens=8)
+        assert model.complete([row])[0].ids == tiny_model.complete([row])[0].ids
+        assert bool(replays) == expected
+
+
 @pytest.mark.parametrize(
     ("operation", "involves_host"),
     [

@@ -7,7 +7,7 @@ import pytest
 
 import steerscope as ss
 from steerscope.backends.runner import BatchLimits
-from steerscope.backends.scheduling import fair_share
+from steerscope.backends.shares import fair_share
 from steerscope.core import Row
 from tests.support.yardstick import random_direction
 

@@ -46,7 +46,6 @@ class LocalBackend(ABC):
 
     @property
     def hooked(self) -> bool:
-        """Whether the user has forward hooks on the network just now."""
         return has_user_hooks(self.network.modules())
 
     @property

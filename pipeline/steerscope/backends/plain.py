@@ -175,5 +175,5 @@ class PlainBackend(LocalBackend):
             if tokens.size:
                 logits = output.logits[0, list(reading.positions), :token_count].float()
                 logits = logits.log_softmax(-1) if request.logprobs else logits
-                chosen = logits.gather(1, torch.from_numpy(tokens).to(logits.device)).cpu().numpy()
+                chosen = np.take_along_axis(logits.cpu().numpy(), tokens, 1)
             yield index, Output(reading.values, chosen)

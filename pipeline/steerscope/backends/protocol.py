@@ -87,6 +87,10 @@ class Backend(Protocol):
     def max_rows(self) -> int:
         """How many rows are generated at once. Further ones wait."""
 
+    @property
+    def hooked(self) -> bool:
+        """Whether the user has torch hooks on the network. `batch` and `forward` run them, not `logits`."""
+
     def supports(self, feature: str) -> bool:
         """`feature` is a key of `FEATURES`."""
 

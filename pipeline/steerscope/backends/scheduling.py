@@ -6,12 +6,13 @@
 """
 
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
 from steerscope.backends.networks import has_user_hooks
 from steerscope.backends.runner import Context, Feed, RunnerSource
+from steerscope.backends.shares import fair_share
 
 _HEADROOM = 32  # tokens that each running row may add before a newcomer's memory runs short
 
@@ -157,12 +158,3 @@ class Scheduler(Generic[R]):
         queue, before = self._queues[row.context.owner], self.runner.cached_tokens
         self.runner.release(queue.running.pop(row.index).context)
         queue.cached_tokens -= before - self.runner.cached_tokens
-
-
-def fair_share(capacity: int, wants: Sequence[int]) -> int:
-    """The most that any one may take, when what the modest leave is split evenly among the others."""
-    for served, want in enumerate(sorted(wants)[:-1]):
-        if want > (share := capacity // (len(wants) - served)):
-            return share
-        capacity -= want
-    return capacity

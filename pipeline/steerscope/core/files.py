@@ -1,5 +1,6 @@
 """The container of directions, captures and probes: safetensors, with versioned JSON metadata."""
 
+import hashlib
 import json
 import os
 import uuid
@@ -92,6 +93,12 @@ def first_problem(error: ValidationError) -> str:
     place = ".".join(map(str, problem["loc"]))
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")
     return f"{place}: {message}" if place else message
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file of any size, in hex."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_size(path: Path, limit: int = MAX_INPUT_BYTES) -> None:

@@ -69,7 +69,7 @@ class Forward:
     def token_table(self) -> np.ndarray:
         """`tokens` as [positions, k]."""
         tokens = np.asarray(() if self.tokens is None else self.tokens, np.int64)
-        return np.broadcast_to(tokens, (len(self.read_positions), tokens.shape[-1])).copy()
+        return np.broadcast_to(tokens, (len(self.read_positions), tokens.shape[-1]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from steerscope.core.files import file_digest
 from steerscope.endpoint import Endpoint
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import rules
@@ -142,8 +143,7 @@ class ClassifierJudge:
             return repr(self)
         hashed = hashlib.sha256(repr(replace(self, model="")).encode())
         for path in sorted(filter(Path.is_file, Path(self.model).iterdir())):
-            with path.open("rb") as file:
-                hashed.update(hashlib.file_digest(file, "sha256").digest())
+            hashed.update(file_digest(path).encode())
         return hashed.hexdigest()
 
     def labels(self, prompts: Sequence[str], replies: Sequence[str]) -> list[int]:

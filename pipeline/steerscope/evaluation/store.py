@@ -19,13 +19,14 @@ SHIPPED = Path(__file__).parent / "shipped"
 # The code that decides what is measured. How results are shown, and how files are read, is no part of it.
 _METHOD = (
     "evaluation",
-    *(f"core/{name}.py" for name in ("direction", "intervention", "random_control", "rows", "vectors")),
-    *(f"backends/{name}.py" for name in ("loop_guard", "sampling", "packed/edits", "teacher_forcing")),
-    *(f"model/{name}.py" for name in ("chat", "pinned_date", "text")),
+    *(f"core/{name}.py" for name in ("direction", "edits", "intervention", "random_control", "rows")),
+    *(f"core/{name}.py" for name in ("forward", "sites", "vectors")),
     *(
-        f"methods/{name}.py"
-        for name in ("directions", "means", "training", "transferring")
+        f"backends/{name}.py"
+        for name in ("plain", "packed/edits", "loop_guard", "sampling", "teacher_forcing")
     ),
+    *(f"model/{name}.py" for name in ("chat", "pinned_date", "text")),
+    *(f"methods/{name}.py" for name in ("directions", "means", "scoring", "training", "transferring")),
 )
 _NOT_METHOD = tuple(f"evaluation/{name}.py" for name in ("__init__", "check", "report", "store"))
 

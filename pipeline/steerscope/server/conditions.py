@@ -2,54 +2,64 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
 from steerscope.api import Model
-from steerscope.core import CaptureSpec, Intervention
+from steerscope.backends.protocol import require
+from steerscope.core import CaptureSpec, Intervention, Reader, Site
+from steerscope.core.files import file_digest
 from steerscope.errors import SteerscopeError
 from steerscope.methods.autoencoders import SparseAutoencoder
-from steerscope.protocol import Condition
+from steerscope.protocol import Condition, FeatureReading, Readers, Reading
 from steerscope.server.accounts import Artifacts
 from steerscope.server.errors import ApiError
-from steerscope.server.settings import MAX_EDITS
+from steerscope.server.settings import MAX_EDITED_POSITIONS, MAX_EDITS, MAX_READER_WEIGHTS
 
 CONDITIONS_KEPT_PARSED = 256
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedCondition:
     """A condition that fits this server. `reads` covers the capture, the probes and the features."""
 
     name: str
     condition: Condition
     reads: CaptureSpec | None = None
     dictionary: SparseAutoencoder | None = None
+    readers: Mapping[str, Reader] = field(default_factory=dict)
+
+    @property
+    def scores_earlier_capture(self) -> bool:
+        """Whether the capture is from before steering, while probes or features must read after it."""
+        scores = self.condition.probes or self.dictionary
+        return bool(scores and self.reads and self.reads.stage == "before_steering")
 
     @cached_property
     def description(self) -> dict[str, Any]:
         """Its fields of a reply's record."""
         edits = [edit.describe() for edit in self.condition.intervention.edits]
         digest = self.condition.intervention.digest if edits else None
-        return {"intervention": digest, "edits": edits, "capture": self.reads}
+        return {"intervention": digest, "edits": edits}
 
 
 class Conditions:
     def __init__(self, model: Model, dictionary: SparseAutoencoder | None) -> None:
         self._identity, self._dictionary = model.identity, dictionary
+        self._backend = model.backend
         settings = model.checkpoint.settings_digest if model.checkpoint else model.tokenizer.chat_template
         # No "o1" or "o3" can occur in these names. EDSL would take either for a reasoning model.
         self.baseline = (
             f"steerscope-{_hash([model.identity.fingerprint, settings, str(model.network.dtype)])[:12]}"
         )
-        self._unsteered = Prepared(self.baseline, Condition())
+        self._unsteered = PreparedCondition(self.baseline, Condition())
         self._load = lru_cache(CONDITIONS_KEPT_PARSED)(self._read)
         self._dictionary_hash = None
         if dictionary:
             dictionary.check(model.identity)
-            with dictionary.tensors.path.open("rb") as file:
-                self._dictionary_hash = [hashlib.file_digest(file, "sha256").hexdigest(), dictionary.config]
+            self._dictionary_hash = [file_digest(dictionary.tensors.path), dictionary.config]
 
     @property
     def unsteered_names(self) -> list[str]:
@@ -65,13 +75,32 @@ class Conditions:
             artifacts.put("models", prepared.name, prepared.condition.model_dump_json().encode(), quota)
         return prepared.name
 
-    def find(self, name: str, artifacts: Artifacts) -> Prepared:
+    def find(self, name: str, artifacts: Artifacts) -> PreparedCondition:
         if name in self.unsteered_names:
             return self._unsteered
         # The store is asked every time, because another replica may have deleted it.
         if not name.startswith(f"{self.baseline}-") or artifacts.size("models", name) is None:
             raise self.not_found(name)
         return self._load(name, artifacts)
+
+    def extended(
+        self, named: PreparedCondition, intervention: Intervention, readers: Readers
+    ) -> PreparedCondition:
+        """With one request's own edits and readers. It has the name that registering it would give."""
+        if not (intervention.edits or readers):
+            return named
+        condition = named.condition
+        if repeated := condition.readers.keys() & readers.keys():
+            raise SteerscopeError(f"The model already has a reader named {min(repeated)!r}.")
+        both = {"intervention": condition.intervention + intervention, "readers": condition.readers | readers}
+        return self._prepare(condition.model_copy(update=both))
+
+    def require(self, needs: Iterable[str]) -> None:
+        """Refuses, by name, what the back end does not support."""
+        try:
+            require(needs, self._backend.supports, f"This server's {self._backend.name} back end")
+        except SteerscopeError as error:
+            raise ApiError(400, "unsupported_capability", str(error)) from None
 
     def not_found(self, name: str) -> ApiError:
         message = (
@@ -80,7 +109,7 @@ class Conditions:
         )
         return ApiError(404, "model_not_found", message, "model")
 
-    def _read(self, name: str, artifacts: Artifacts) -> Prepared:
+    def _read(self, name: str, artifacts: Artifacts) -> PreparedCondition:
         try:
             prepared = self._prepare(Condition.model_validate_json(artifacts.get("models", name) or b""))
         except ValueError:
@@ -89,25 +118,52 @@ class Conditions:
             raise ApiError(404, "model_not_found", f"{name} no longer matches its hash. Delete it.", "model")
         return prepared
 
-    def _prepare(self, condition: Condition) -> Prepared:
+    def _prepare(self, condition: Condition) -> PreparedCondition:
         condition = self._with_features_as_edits(condition)
         intervention = condition.intervention
-        if len(intervention.edits) > MAX_EDITS:
-            raise SteerscopeError(f"There are {len(intervention.edits)} edits, and the limit is {MAX_EDITS}.")
+        _check_size(intervention)
         intervention.check(self._identity)
         dictionary = self._required_dictionary() if condition.top_features else None
         if dictionary:
             dictionary.encoder  # noqa: B018  (refuses an unknown architecture now, not during a survey)
         reads = self._reads(condition, dictionary)
-        if not (intervention.edits or reads):
+        readers = self._readers(condition.readers)
+        points = {reader.site.point for reader in readers.values()} | ({reads.point} if reads else set())
+        self.require(intervention.needs | points | ({"readers"} if readers else set()))
+        if not (intervention.edits or reads or readers):
             return self._unsteered
-        content = [
+        content: list[Any] = [
             intervention.digest,
             condition.capture and condition.capture.model_dump(),
             {name: [p.spec.model_dump(), p.weights.tolist(), p.bias] for name, p in condition.probes.items()},
             dictionary and [condition.top_features, self._dictionary_hash],
         ]
-        return Prepared(f"{self.baseline}-{_hash(content)[:32]}", condition, reads, dictionary)
+        if readers:  # only then, so that conditions without readers keep their names
+            content.append({name: self._describe(reading) for name, reading in condition.readers.items()})
+        name = f"{self.baseline}-{_hash(content)[:32]}"
+        return PreparedCondition(name, condition, reads, dictionary, readers)
+
+    def _readers(self, readings: Readers) -> dict[str, Reader]:
+        readers, weights = {}, 0
+        for name, reading in readings.items():
+            reader = (
+                self._required_dictionary().feature(reading.feature)
+                if isinstance(reading, FeatureReading)
+                else reading.reader
+            )
+            reader.check(self._identity)
+            if (weights := weights + reader.weights.size) > MAX_READER_WEIGHTS:
+                raise SteerscopeError(
+                    f"The readers have more than the limit of {MAX_READER_WEIGHTS:,} weights. A top-k "
+                    "feature counts the whole encoder's, so list such features with top_features."
+                )
+            readers[name] = reader
+        return readers
+
+    def _describe(self, reading: Reading) -> Any:
+        if isinstance(reading, FeatureReading):
+            return [reading.feature, self._dictionary_hash]
+        return reading.model_dump(mode="json", exclude={"model"})
 
     def _with_features_as_edits(self, condition: Condition) -> Condition:
         intervention: Intervention = condition.intervention
@@ -119,9 +175,15 @@ class Conditions:
     def _reads(self, condition: Condition, dictionary: SparseAutoencoder | None) -> CaptureSpec | None:
         for probe in condition.probes.values():
             probe.check(self._identity)
-        needed = {probe.layer for probe in condition.probes.values()} | (
-            {dictionary.layer} if dictionary else set()
-        )
+        sites = {probe.reader.site for probe in condition.probes.values()}
+        sites |= {Site(dictionary.layer)} if dictionary else set()
+        points = {site.point for site in sites} | ({condition.capture.point} if condition.capture else set())
+        if len(points) > 1:
+            raise SteerscopeError(
+                f"The capture, the probes and top_features must be at one point, not at "
+                f"{' and '.join(sorted(points))}. Readers may be anywhere."
+            )
+        needed = {site.layer for site in sites}
         if spec := condition.capture:
             self._identity.check_layers(spec.layers)
             if missing := needed - set(spec.layers):
@@ -145,6 +207,17 @@ class Conditions:
         if self._dictionary is None:
             raise ApiError(400, "unsupported_capability", "SAE features need a server started with --sae.")
         return self._dictionary
+
+
+def _check_size(intervention: Intervention) -> None:
+    if len(intervention.edits) > MAX_EDITS:
+        raise SteerscopeError(f"There are {len(intervention.edits)} edits, and the limit is {MAX_EDITS}.")
+    listed = sum(len(edit.positions or edit.profile or ()) for edit in intervention.edits)
+    if listed > MAX_EDITED_POSITIONS:
+        raise SteerscopeError(
+            f"The edits list {listed:,} positions, and the limit is {MAX_EDITED_POSITIONS:,}. "
+            'Name a scope, such as "prompt", in place of its positions.'
+        )
 
 
 def _hash(content: Any) -> str:

@@ -3,20 +3,25 @@
 import platform
 import secrets
 from importlib.metadata import version
+from typing import Any
 
 import torch
 
-from steerscope import __version__
 from steerscope.api import Model
+from steerscope.backends.protocol import FEATURES
 from steerscope.errors import SteerscopeError
 from steerscope.methods.autoencoders import SparseAutoencoder
-from steerscope.protocol import Capabilities, Limits, Supported
+from steerscope.methods.lenses.logit import LogitLens
+from steerscope.methods.lenses.translator import Translator
+from steerscope.methods.lenses.tuned import TunedLens
+from steerscope.protocol import Capabilities, ServerLimits, Supported
 from steerscope.server.accounts import Accounts
 from steerscope.server.batcher import Batcher
 from steerscope.server.conditions import Conditions
 from steerscope.server.metrics import Metrics
-from steerscope.server.settings import MAX_BODY_BYTES, MAX_CAPTURE_BYTES, MAX_CHOICES, Settings
+from steerscope.server.settings import MAX_BODY_BYTES, MAX_CAPTURE_BYTES, MAX_CHOICES, READ_TOKENS, Settings
 from steerscope.server.store import Store
+from steerscope.version import __version__
 
 
 class Service:
@@ -28,6 +33,7 @@ class Service:
         self.store = Store(settings.artifacts)
         self.accounts = Accounts(self.store, self.replica)
         self.conditions = Conditions(model, SparseAutoencoder.load(settings.sae) if settings.sae else None)
+        self.lenses = _lenses(model, settings)
         self.batcher = Batcher(model, settings.max_queued)
         self.metrics = Metrics(self.replica, lambda: self.batcher.open_rows)
         self.versions = {
@@ -36,27 +42,51 @@ class Service:
             "torch": version("torch"),
             "transformers": version("transformers"),
         }
+        backend, read_tokens = model.backend, READ_TOKENS.get(model.device.type, READ_TOKENS["cpu"])
         self.capabilities = Capabilities(
             baseline=self.conditions.baseline,
             model=model.identity,
             precision=str(model.network.dtype).removeprefix("torch."),
             hardware=_hardware(model.device),
+            backend=backend.name,
             supports=Supported(
                 generation=True,
                 capture=True,
                 probe_scoring=True,
-                vector_steering=True,
+                vector_steering=backend.supports("add"),
                 sae_features=bool(settings.sae),
+                read=backend.supports("readers"),
+                trace=backend.supports("patch") and backend.supports("positions"),
+                lenses=list(self.lenses),
+                features=list(filter(backend.supports, FEATURES)),
             ),
-            limits=Limits(
+            limits=ServerLimits(
                 context_tokens=model.context_length,
                 choices=MAX_CHOICES,
                 body_bytes=MAX_BODY_BYTES,
                 capture_bytes=MAX_CAPTURE_BYTES,
-                batch_rows=model.engine.limits.rows,
+                batch_rows=backend.max_rows,
                 queued_rows=settings.max_queued,
+                read_tokens=min(read_tokens, model.context_length),
+                trace_tokens=min(read_tokens // 4, model.context_length),
             ),
         )
+        self.provenance: dict[str, Any] = {
+            "weights": model.identity,
+            "precision": self.capabilities.precision,
+            "hardware": self.capabilities.hardware,
+            "versions": self.versions,
+            "replica": self.replica,
+        }
+
+
+def _lenses(model: Model, settings: Settings) -> dict[str, Translator]:
+    """Only those that are ready: fitting one would stall every key for minutes."""
+    lenses: list[Translator] = [LogitLens()]
+    if settings.tuned_lens:
+        lenses.append(TunedLens.load(settings.tuned_lens))
+        lenses[-1].check(model.identity)
+    return {lens.name: lens for lens in lenses}
 
 
 def _hardware(device: torch.device) -> str:

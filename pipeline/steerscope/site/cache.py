@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from steerscope import progress
+from steerscope.core.files import file_digest
 from steerscope.folders import cache_folder
 from steerscope.site.publish import files_under
 
@@ -73,11 +74,6 @@ def forget_unused() -> None:
 def digest(inputs: object) -> str:
     content = inputs if isinstance(inputs, bytes) else to_json(inputs, bytes_mode="hex")
     return hashlib.sha256(content).hexdigest()[:20]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _stages() -> Path:

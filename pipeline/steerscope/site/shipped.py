@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from steerscope import quantise
+from steerscope.core.files import file_digest
 from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.quantise import Corpus, Fidelity, QuantisationSettings, QuantisedWeights
-from steerscope.site.cache import Stage, file_digest, run_stage
+from steerscope.site.cache import Stage, run_stage
 from steerscope.site.lenses import FITTED_LENSES, RAW
 from steerscope.source import code_digest
 

@@ -52,9 +52,11 @@ def lens_in_steps(
     tracked = list(dict.fromkeys(token_id(model, token, "A tracked token") for token in listed))
     _check_size(model, len(positions), top, len(tracked))
     levels = [Site.of_level(level) for level in range(len(model.blocks) + 1)]
-    [(_, output)] = model.forward([Forward(ids, intervention, levels, positions)])
+    # A user's hook may sit on the final norm or the head, so the last level is then the pass's own output.
+    tokens = range(model.token_count) if model.backend.hooked else None
+    [(_, output)] = model.forward([Forward(ids, intervention, levels, positions, tokens)])
     yield len(ids)
-    found = yield from guesses_in_steps(model, output.activations, translator, top, tracked)
+    found = yield from guesses_in_steps(model, output.activations, translator, top, tracked, output.logits)
     labels = {token: model.label(token) for token in np.unique(found.ids).tolist()}
     lens = Lens(
         **found._asdict(),
@@ -70,7 +72,12 @@ def lens_in_steps(
 
 
 def guesses_in_steps(
-    model: LanguageModel, residuals: Floats, translator: Translator, top: int, tracked: Sequence[int] = ()
+    model: LanguageModel,
+    residuals: Floats,
+    translator: Translator,
+    top: int,
+    tracked: Sequence[int] = (),
+    final_logits: Floats | None = None,
 ) -> Steps[Guesses]:
     """Of [..., L + 1, hidden] residuals, a few positions at a time, so that memory stays flat."""
     _check_size(model, 1, top, len(tracked))
@@ -80,6 +87,9 @@ def guesses_in_steps(
     for start in range(0, max(len(by_position), 1), count):
         translated = translator.translate(by_position[start : start + count])
         logits = model.logits(translated.reshape(-1, hidden)).unflatten(0, translated.shape[:2])
+        if final_logits is not None and final_logits.size:
+            logits = logits.clone()
+            logits[:, -1] = torch.from_numpy(final_logits[start : start + count])
         temperature = logits.new_tensor(translator.temperature).reshape(-1, 1)
         parts.append([part.cpu().numpy() for part in _guess(logits / temperature, top, tracked)])
         yield len(translated)

@@ -8,8 +8,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from steerscope import __version__, progress
+from steerscope import progress
 from steerscope.errors import SteerscopeError
+from steerscope.version import __version__
 
 _HERE = Path(__file__).parent
 _IGNORED = ["/dist/", "/.dist.steerscope-*"]

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import Error
 
+from bench.browser.probe import run_probe
 from steerscope.reference import PlacedTerm
 from tests.support.browser import new_visitor
+from tests.support.firefox import FIREFOX, needs_firefox
 from tests.support.parity import open_model, read_manifest, reference_of
 
 PROMPT, FORCED = list(range(40, 52)), [60, 61, 62]
@@ -121,14 +123,11 @@ def test_a_prompt_is_read_and_captured_under_its_edits(model, reference):
     np.testing.assert_allclose(captured, reference.forward(ids, terms=terms)[:, 1].ravel(), atol=1e-4)
 
 
-@on_cpu
-def test_the_check_for_real_gpus_passes(model):
-    source = (Path(__file__).parents[2] / "bench/check-edits.js").read_text()
-    script = source.replace("export default async function", "async function check")
-    report = model.page.evaluate(
-        f"url => {{ {script}\nreturn check(url, {{ backend: 'cpu' }}) }}", model.host.url
-    )
-    assert len(report["errors"]) == 11 and max(report["errors"].values()) < 1e-3
+@needs_firefox
+def test_in_float16_edits_and_readings_do_what_they_say(tiny_site):
+    report = run_probe(tiny_site, Path(__file__).parents[2] / "bench/check-edits.js", FIREFOX)
+    assert (report["precision"], report["replay"], report["notices"]) == ("float16", True, [])
+    assert len(report["errors"]) == 11 and max(report["errors"].values()) < 0.02
 
 
 @on_cpu

@@ -86,7 +86,7 @@ export interface GraphAssets {
   float16: GpuGraphs;
   float32: GpuGraphs;
   cpu: CpuGraphs;
-  editing: EditingGraphsByPrecision;
+  editing: EditingGraphs;
 }
 export interface GpuGraphs {
   prefill: Asset;
@@ -100,16 +100,21 @@ export interface CpuGraphs {
   unpackedStep: Asset;
   readout: Asset;
 }
-export interface EditingGraphsByPrecision {
-  float16: EditingGraphs;
-  float32: EditingGraphs;
-}
 /**
  * They take an edit table too. A visitor who only adds vectors never downloads them.
  */
 export interface EditingGraphs {
+  float16: GpuEditingGraphs;
+  float32: GpuEditingGraphs;
+  cpu: CpuEditingGraphs;
+}
+export interface GpuEditingGraphs {
   prefill: Asset;
   step: Asset;
+}
+export interface CpuEditingGraphs {
+  step: Asset;
+  unpackedStep: Asset;
 }
 /**
  * A short steered run by the numpy reference, which a GPU must reproduce before it is trusted.

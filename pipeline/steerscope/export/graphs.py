@@ -49,13 +49,15 @@ def gpu_step(
     return g.model()
 
 
-def cpu_step(tensors: Tensors, unpacked: bool) -> onnx.ModelProto:
-    """Serves the prompt too, since each further session would hold its own copy of the weights."""
+def cpu_step(tensors: Tensors, unpacked: bool, edits: bool = False) -> onnx.ModelProto:
+    """Serves the prompt too, since each further session would hold its own copy of the weights.
+
+    With `unpacked` the matrices become floats at load. With `edits` it takes an edit table.
+    """
     g = Builder("step")
     net = ModelGraph(g, tensors, Target("float32", "external", unpacked=unpacked))
     ids = g.input("input_ids", np.int32, ["rows", "positions"])
-    steering = [_steer_last_position(net, ids), EditTable(net, "positions").in_a_loop]
-    levels, normed = net.blocks(ids, _given_lengths(g), steering)
+    levels, normed = net.blocks(ids, _given_lengths(g), _cpu_steering(net, ids, edits))
     residuals = g.op("Concat", *(g.unsqueeze(level, 2) for level in levels), axis=2)
     g.output(
         "residuals", residuals, np.float32, ["rows", "positions", len(levels), tensors.shape.hidden_size]
@@ -120,8 +122,7 @@ def standalone(tensors: Tensors, precision: Precision, edits: bool = False) -> o
     ids = g.input("input_ids", np.int32, ["rows", "positions"])
     total = g.cast(g.op("Add", _size(g, "past.0.key", 2), _size(g, ids, 1)), np.int32)
     last_position = g.op("Expand", g.op("Sub", total, g.constant(1, np.int32)), _size(g, ids, 0))
-    steering = [_steer_last_position(net, ids), *([EditTable(net, "positions").in_a_loop] if edits else [])]
-    levels, normed = net.blocks(ids, Lengths(last_position, total), steering)
+    levels, normed = net.blocks(ids, Lengths(last_position, total), _cpu_steering(net, ids, edits))
     residuals = g.cast(g.op("Concat", *(_last(g, level) for level in levels), axis=1), np.float32)
     _add_lens(net, net.softmax(net.readout(residuals)))
     logits = net.logits(g.cast(g.reshape(_last(g, normed), 0, -1), np.float32))
@@ -136,7 +137,8 @@ def _given_lengths(g: Builder) -> Lengths:
     return Lengths(g.input("last_position", np.int32, ["rows"]), g.input("total_length", np.int32, [1]))
 
 
-def _steer_last_position(net: ModelGraph, ids: str) -> Steer:
+def _cpu_steering(net: ModelGraph, ids: str, edits: bool) -> list[Steer]:
+    """A vector that is added at the last position, and then any `edits`."""
     g, shape = net.graph, net.tensors.shape
     vectors = g.input("steering_vec", np.float32, ["rows", shape.layers, shape.hidden_size])
     scale = g.reshape(g.input("steering_scale", np.float32, ["rows"]), -1, 1, 1)
@@ -148,7 +150,7 @@ def _steer_last_position(net: ModelGraph, ids: str) -> Steer:
         vector = g.op("Gather", scaled, g.constant([layer]), axis=1)
         return g.op("Add", h.update, g.op("Pad", vector, padding, "", g.constant([1])))
 
-    return steer
+    return [steer, EditTable(net, "positions").in_a_loop] if edits else [steer]
 
 
 def _add_choice(net: ModelGraph, logits: str, previous: str, penalises: str) -> None:

@@ -11,9 +11,10 @@ from steerscope.export.edits import EDITS_PER_LAYER
 from steerscope.export.known_answer import check_graph, known_answer
 from steerscope.export.layers import Precision, Target
 from steerscope.export.schema import (
+    CpuEditingGraphs,
     CpuGraphs,
     EditingGraphs,
-    EditingGraphsByPrecision,
+    GpuEditingGraphs,
     GpuGraphs,
     GraphAssets,
     Network,
@@ -107,8 +108,8 @@ def _write_graphs(tensors: Tensors, root: Path) -> GraphAssets:
             readout=readout,
         )
 
-    def editing(precision: Precision) -> EditingGraphs:
-        return EditingGraphs(
+    def editing_on_gpu(precision: Precision) -> GpuEditingGraphs:
+        return GpuEditingGraphs(
             prefill=_write_graph(graphs.gpu_prefill(tensors, precision, edits=True), root),
             step=_write_graph(graphs.gpu_step(tensors, precision, edits=True), root),
         )
@@ -118,12 +119,15 @@ def _write_graphs(tensors: Tensors, root: Path) -> GraphAssets:
         unpacked_step=_write_graph(graphs.cpu_step(tensors, unpacked=True), root),
         readout=_write_graph(graphs.readout(tensors, Target("float32", "external")), root),
     )
-    return GraphAssets(
-        float16=on_gpu("float16"),
-        float32=on_gpu("float32"),
-        cpu=on_cpu,
-        editing=EditingGraphsByPrecision(float16=editing("float16"), float32=editing("float32")),
+    editing = EditingGraphs(
+        float16=editing_on_gpu("float16"),
+        float32=editing_on_gpu("float32"),
+        cpu=CpuEditingGraphs(
+            step=_write_graph(graphs.cpu_step(tensors, unpacked=False, edits=True), root),
+            unpacked_step=_write_graph(graphs.cpu_step(tensors, unpacked=True, edits=True), root),
+        ),
     )
+    return GraphAssets(float16=on_gpu("float16"), float32=on_gpu("float32"), cpu=on_cpu, editing=editing)
 
 
 def _write_graph(model: onnx.ModelProto, root: Path) -> Asset:

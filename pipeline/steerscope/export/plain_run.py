@@ -38,7 +38,7 @@ def terms_of(intervention: Intervention, prompt_length: int, length: int) -> lis
     return placed
 
 
-def standalone_session(model: Path | bytes) -> onnxruntime.InferenceSession:
+def standalone_session(model: Path | str | bytes) -> onnxruntime.InferenceSession:
     """A CPU session of `model`, a file or its content."""
     return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
 

@@ -36,23 +36,29 @@ class CpuGraphs(Schema):
     readout: Asset
 
 
-class EditingGraphs(Schema):
-    """They take an edit table too. A visitor who only adds vectors never downloads them."""
-
+class GpuEditingGraphs(Schema):
     prefill: Asset
     step: Asset
 
 
-class EditingGraphsByPrecision(Schema):
-    float16: EditingGraphs
-    float32: EditingGraphs
+class CpuEditingGraphs(Schema):
+    step: Asset
+    unpacked_step: Asset
+
+
+class EditingGraphs(Schema):
+    """They take an edit table too. A visitor who only adds vectors never downloads them."""
+
+    float16: GpuEditingGraphs
+    float32: GpuEditingGraphs
+    cpu: CpuEditingGraphs
 
 
 class GraphAssets(Schema):
     float16: GpuGraphs
     float32: GpuGraphs
     cpu: CpuGraphs
-    editing: EditingGraphsByPrecision
+    editing: EditingGraphs
 
 
 class KnownAnswer(Schema):

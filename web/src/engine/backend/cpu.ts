@@ -1,5 +1,6 @@
 /** The WebAssembly back end: the same model, one ordinary run at a time. */
 
+import type { Network } from "../../manifest";
 import { loadedSize } from "../loader";
 import {
   type Backend,
@@ -11,12 +12,14 @@ import {
   type StepOutput,
 } from "./backend";
 import { Readout } from "./readout";
-import { cacheNames, Runtime, type Session, type Tensors } from "./runtime";
+import { cacheNames, inputsOf, Runtime, type Session, type Tensors } from "./runtime";
 import { actingBefore, type EditedPrompt, EditTable, sharedLength } from "./terms";
 
 const PROMPT_SLICE = 256;
 /** As floats these take 2 GB, and more while they are unpacked, of the 4 GB that WebAssembly has. */
 const MOST_TO_UNPACK = 290e6;
+/** With this setting, onnxruntime unpacks the weights once, as a constant. */
+const UNPACK_ONCE = { session: { disable_quant_qdq: "1" } };
 
 /** Nothing else here gives the worker a chance to hear of an abort. */
 const hearMessages = () => new Promise((resolve) => setTimeout(resolve));
@@ -34,13 +37,17 @@ export class CpuBackend implements Backend {
   readonly replay = false;
   /** The last run's. Rows that edit the prompt alike share one. */
   private prefixes: Prefix[] = [];
+  private readonly network: Network;
+  private takesEdits = false;
 
   private constructor(
     private readonly runtime: Runtime,
-    private readonly session: Session,
+    private session: Session,
     readonly readout: Readout,
-    private readonly network: BackendSettings["manifest"]["network"],
-  ) {}
+    private readonly settings: BackendSettings,
+  ) {
+    this.network = settings.manifest.network;
+  }
 
   static async open(settings: BackendSettings): Promise<CpuBackend> {
     const { loader, manifest } = settings;
@@ -49,18 +56,13 @@ export class CpuBackend implements Backend {
       loader.all(manifest.network.graphs.cpu),
       readWeights(settings),
     ]);
-    // With this setting, onnxruntime unpacks the weights once, as a constant.
-    const extra = { session: { disable_quant_qdq: "1" } };
-    const graph = hasRoomToUnpack(manifest.network.weights.asset.size) ? graphs.unpackedStep : graphs.step;
-    const step = await runtime.session(graph, { externalData, extra });
+    const step = await runtime.session(graphs[stepName(manifest.network)], {
+      externalData,
+      extra: UNPACK_ONCE,
+    });
     const readout = runtime.session(graphs.readout, { externalData });
     await readout;
-    return new CpuBackend(
-      runtime,
-      step,
-      new Readout(runtime, settings, alreadyOpen(readout)),
-      manifest.network,
-    );
+    return new CpuBackend(runtime, step, new Readout(runtime, settings, alreadyOpen(readout)), settings);
   }
 
   async begin(cachedIds: number[], steering: RowSteering[]): Promise<Decoder> {
@@ -101,7 +103,20 @@ export class CpuBackend implements Backend {
     return (this.network.layers + 1) * this.network.hiddenSize;
   }
 
+  /** It replaces the first for good: each session holds its own copy of the weights, and two may not fit. */
+  private async openEditingSession(): Promise<void> {
+    const { runtime, settings, network } = this;
+    const [graph, externalData] = await Promise.all([
+      settings.loader.bytes(network.graphs.editing.cpu[stepName(network)]),
+      readWeights(settings),
+    ]);
+    await runtime.release([this.session]);
+    this.session = await runtime.session(graph, { externalData, extra: UNPACK_ONCE });
+    this.takesEdits = true;
+  }
+
   private async runPrompts(prompts: EditedPrompt[]): Promise<Prefix[]> {
+    if (!this.takesEdits && prompts.some(({ terms }) => terms.length > 0)) await this.openEditingSession();
     const prefixes: Prefix[] = [];
     for (const prompt of prompts)
       prefixes.push(await this.runPrompt(prompt, [...prefixes, ...this.prefixes]));
@@ -184,7 +199,7 @@ export class CpuBackend implements Backend {
     const { runtime } = this;
     const positions = ids.length / rows;
     const tokens = this.network.paddedTokenCount;
-    return runtime.run(this.session, {
+    const feeds = {
       ...state,
       ...runtime.allFloats(table.strengths(position, positions)),
       input_ids: runtime.integers(ids, rows, positions),
@@ -192,7 +207,8 @@ export class CpuBackend implements Backend {
       total_length: runtime.integers([position + positions], 1),
       penalty: runtime.floats(Float32Array.of(penalty), 1),
       offsets: runtime.floats(offsets ?? new Float32Array(rows * tokens), rows, tokens),
-    });
+    };
+    return runtime.run(this.session, inputsOf(this.session, feeds));
   }
 
   private cacheOf(outputs: Tensors): Tensors {
@@ -202,9 +218,11 @@ export class CpuBackend implements Backend {
 }
 
 /** Unpacked weights run many times faster, but a phone would close the tab. */
-function hasRoomToUnpack(weightBytes: number): boolean {
+function stepName({ weights }: Network) {
   const { deviceMemory = 8, userAgent } = navigator as Navigator & { deviceMemory?: number };
-  return weightBytes <= MOST_TO_UNPACK && deviceMemory >= 8 && !/Mobi|Android/.test(userAgent);
+  const hasRoom =
+    weights.asset.size <= MOST_TO_UNPACK && deviceMemory >= 8 && !/Mobi|Android/.test(userAgent);
+  return hasRoom ? "unpackedStep" : "step";
 }
 
 /** A closure made inside `open` would keep a second copy of the weights alive. */

@@ -1,6 +1,6 @@
 /** What the parts of the WebGPU back end share. */
 
-import type { EditingGraphs, GpuGraphs, Network } from "../../manifest";
+import type { GpuEditingGraphs, GpuGraphs, Network } from "../../manifest";
 import type { Precision } from "../api";
 import type { Lookahead } from "../backend/backend";
 import type { Runtime } from "../backend/runtime";
@@ -15,6 +15,6 @@ export interface GpuContext {
   precision: Precision;
   graphs: Record<keyof GpuGraphs, Uint8Array>;
   /** The graphs that take the edit primitive. They are downloaded when a run first needs them. */
-  editingGraph(name: keyof EditingGraphs): Promise<Uint8Array>;
+  editingGraph(name: keyof GpuEditingGraphs): Promise<Uint8Array>;
   weights: Slots;
 }

@@ -3,19 +3,16 @@ import pytest
 import torch
 
 import steerscope as ss
+from steerscope.backends.teacher_forcing import Exchange
 from steerscope.core import Direction
 from steerscope.errors import SteerscopeError
 from steerscope.methods.means import Recipe
 from steerscope.methods.pairs import Pair
-from steerscope.backends.teacher_forcing import Exchange
+from steerscope.methods.repetition import repeated_phrases
 from steerscope.methods.training import Trainer
 from tests.support.calibrations import PIRATE
 
 EXCHANGES = [Exchange([5, 6, 7], [[8, 9, 10], [8, 11]]), Exchange([5, 6, 7, 8], [[9, 12, 13, 14]])]
-
-
-def forced(batch, vector):
-    return batch.logprobs(vector).gather(1, batch.targets[:, None])[:, 0]
 
 
 @pytest.mark.parametrize("packs", [True, False])
@@ -29,8 +26,8 @@ def test_teacher_forcing_gives_the_steered_scores_and_their_gradient(tiny_llama,
         return np.concatenate(model.score(*zip(*texts, strict=True), Direction({1: vector.numpy()}).steer(1)))
 
     [batch] = model.forced_batches(1, EXCHANGES, 1)
-    forced(batch, torch.zeros(128))  # later passes reuse the lower blocks
-    found = forced(batch, trained := vector.clone().requires_grad_())
+    batch.target_logprobs(torch.zeros(128))  # later passes reuse the lower blocks
+    found = batch.target_logprobs(trained := vector.clone().requires_grad_())
     found.sum().backward()
     np.testing.assert_allclose(found.detach(), scored(vector), atol=1e-4)
     slope = (scored(vector + 0.01 * nudge) - scored(vector - 0.01 * nudge)).sum() / 0.02
@@ -50,6 +47,39 @@ def test_each_side_makes_its_own_replies_likelier_than_the_means_do(tiny_model):
         assert after > before
     assert trained.side(-1) != trained.side(1)
     assert np.linalg.norm(trained.low_vectors[1]) == pytest.approx(trained.norms[1], rel=1e-4)
+
+
+def test_a_token_is_flagged_where_it_ends_a_phrase_that_came_before():
+    assert np.flatnonzero(repeated_phrases("abcxabcxa")).tolist() == [6, 7, 8]
+    assert not any(repeated_phrases("aaa") + repeated_phrases(""))
+
+
+def test_retention_keeps_likely_the_wanted_tokens_that_the_vector_would_spoil(tiny_model):
+    pairs = PIRATE.pairs[:4]
+    trainer = Trainer(tiny_model, pairs, tiny_model.direction(pairs, 1))
+    prompts = [tiny_model.encode(pair.prompt) for pair in pairs]
+    replies = [tiny_model.vocabulary.tokenize(pair.positive) for pair in pairs]
+
+    def lost(retention):
+        direction, strength = trainer.train(1, Recipe(retention=retention, unlikelihood=0, steps=12))
+        before, after = (
+            np.concatenate(tiny_model.score(prompts, replies, direction.steer(s))) for s in (0, strength)
+        )
+        return np.maximum(before - after, 0).mean()
+
+    assert lost(20) < 0.7 * lost(0)
+
+
+def test_unlikelihood_makes_the_steered_replies_repeat_less(tiny_model):
+    pairs = [Pair(pair.prompt, "la la la la la la la la", "no") for pair in PIRATE.pairs[:4]]
+    trainer = Trainer(tiny_model, pairs, tiny_model.direction(pairs, 1))
+
+    def repeats(unlikelihood):
+        direction, strength = trainer.train(1, Recipe(unlikelihood=unlikelihood, hold=0, steps=24))
+        rows = [ss.Row(tiny_model.encode(pair.prompt), direction.steer(strength), 48) for pair in pairs]
+        return sum(sum(repeated_phrases(reply.ids)) for reply in tiny_model.complete(rows))
+
+    assert repeats(100) < 0.7 * repeats(0)
 
 
 def test_training_leaves_a_users_model_without_gradients(tiny_llama):

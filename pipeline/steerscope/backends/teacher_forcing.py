@@ -41,7 +41,8 @@ class ForcedBatch:
 
     def __init__(self, network: _Network, layer: int, exchanges: Sequence[Exchange]) -> None:
         texts = [(exchange.prompt, reply) for exchange in exchanges for reply in exchange.replies]
-        self._lengths = [len(reply) for _, reply in texts]
+        self._replies = [reply for _, reply in texts]
+        self._lengths = [len(reply) for reply in self._replies]
         self.targets = torch.tensor([token for _, reply in texts for token in reply], device=network.device)
         self.positions = torch.cat([torch.arange(length) for length in self._lengths]).to(network.device)
         """Each target's place in its reply."""
@@ -54,6 +55,15 @@ class ForcedBatch:
         """[reply tokens, vocabulary], with the replies one after another."""
         logits = torch.cat([forward.logits(vector) for forward in self._passes])
         return logits[:, : self._token_count].float().log_softmax(-1)
+
+    def target_logprobs(self, vector: Tensor) -> Tensor:
+        """[reply tokens]: of the replies' own tokens."""
+        return self.logprobs(vector).gather(1, self.targets[:, None])[:, 0]
+
+    def by_token(self, describe: Callable[[Sequence[int]], Sequence[float]]) -> Tensor:
+        """[reply tokens], from a function that gives a value for each token of one reply."""
+        values = [value for reply in self._replies for value in describe(reply)]
+        return torch.tensor(values, device=self.targets.device)
 
     def reply_means(self, values: Tensor) -> Tensor:
         """From [reply tokens] to [replies]."""

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steerscope.evaluation import rules
+from steerscope.methods.repetition import PHRASE, repeated_phrases
 
-PHRASE = 3
 MAX_REPEATED = 0.25
 MAX_LOOPING = 0.1
 MAX_REFUSAL_RISE = 0.05
@@ -99,8 +99,7 @@ def task_fault(right: Flags, unsteered: Flags, searching: bool = False) -> str |
 
 def loops(ids: Sequence[int | str]) -> bool:
     """Too many of its runs of three tokens have occurred before. Tokens make this work in any language."""
-    phrases = list(zip(*(ids[start:] for start in range(PHRASE)), strict=False))
-    return len(phrases) - len(set(phrases)) > MAX_REPEATED * len(phrases)
+    return sum(repeated_phrases(ids)) > MAX_REPEATED * max(len(ids) - PHRASE + 1, 0)
 
 
 def answers(prompt: str, reply: str, unsteered: str, fewest_new: int = NEW_WORDS) -> bool:

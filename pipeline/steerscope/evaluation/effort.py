@@ -28,7 +28,7 @@ class Effort:
 STANDARD = Effort(
     recipes=(Recipe(),),
     ladder=(0.15, 0.3, 0.45, 0.6, 0.85, 1.2, 2.0, 3.0),
-    trained_ladder=(0.55, 0.7, 0.85, 1.0, 1.2, 1.6, 2.2, 3.0),
+    trained_ladder=(0.7, 0.85, 1.0, 1.2, 1.6, 2.3, 3.2),
     development=16,
     test=24,
     questions=100,
@@ -37,13 +37,17 @@ STANDARD = Effort(
     inner_points=(),
 )
 THOROUGH = Effort(
-    recipes=(Recipe(), Recipe(contrast=0), Recipe(hold=0.1, ending=0.2), Recipe(opening=0, contrast=0)),
+    recipes=(
+        Recipe(),
+        Recipe(opening=4, contrast=4, ending=0.2, retention=6, hold=0),
+        Recipe(opening=4, ending=0.2, retention=0.5),
+    ),
     ladder=(0.15, 0.25, 0.35, 0.45, 0.6, 0.8, 1.1, 1.5, 2.0, 3.0),
-    trained_ladder=(0.65, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0),
+    trained_ladder=(0.7, 0.85, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0),
     development=48,
     test=48,
     questions=100,
-    questioned_at_once=6,
+    questioned_at_once=10,
     random_directions=8,
     inner_points=(0.5, 0.75),
 )

@@ -19,6 +19,8 @@ OVERSHOOT = 1.4
 # A side with prompts of its own kind should show on ordinary requests too, since visitors will type those.
 ORDINARY_WEIGHT = 0.25
 LOOP_WEIGHT = 3
+# Right answers can fall off a cliff on other weights, so those to spare count for more than merit.
+ANSWER_WEIGHT = 1.5
 
 
 @dataclass(eq=False)
@@ -122,9 +124,8 @@ def choose(experiment: Experiment, climbs: Sequence[Climb], sign: int) -> Rung:
         unsteered, *steered = experiment.trials.task(
             [UNSTEERED, *(rung.setting for rung in rungs)], questions
         )
-        # Right answers can fall off a cliff on other weights, so those to spare count as much as merit.
         if passed := [
-            (rung.merit + right.mean(), rung)
+            (rung.merit + ANSWER_WEIGHT * right.mean(), rung)
             for rung, right in zip(rungs, steered, strict=True)
             if not task_fault(right, unsteered, searching=True)
         ]:

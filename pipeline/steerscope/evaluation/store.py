@@ -26,7 +26,8 @@ _METHOD = (
         for name in ("plain", "packed/edits", "loop_guard", "sampling", "teacher_forcing")
     ),
     *(f"model/{name}.py" for name in ("chat", "pinned_date", "text")),
-    *(f"methods/{name}.py" for name in ("directions", "means", "scoring", "training", "transferring")),
+    *(f"methods/{name}.py" for name in ("directions", "means", "scoring", "transferring")),
+    *(f"methods/{name}.py" for name in ("training", "repetition")),
 )
 _NOT_METHOD = tuple(f"evaluation/{name}.py" for name in ("__init__", "check", "report", "store"))
 

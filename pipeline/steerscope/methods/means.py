@@ -32,13 +32,18 @@ OPENING_TOKENS = 96
 class Recipe:
     """The weights in the loss that trains a direction."""
 
-    opening: float = 4.0
+    opening: float = 8.0
     """Extra weight on a reply's first token, fading over the next few. They set the manner of the rest."""
     contrast: float = 1.0
     """On preferring the wanted reply to the other. It harms answers where the other is the plain answer."""
-    ending: float = 1.0
-    """On a reply's end token. More makes replies shorter, and with none they run on and loop."""
+    ending: float = 0.1
+    """On a reply's end token. More makes replies shorter."""
+    retention: float = 3.0
+    """On wanted tokens that the vector makes less likely. Those are mostly the facts in a reply."""
     hold: float = 0.3
+    """On the KL divergence from the unsteered model."""
+    unlikelihood: float = 3.0
+    """Against the phrases that the steered model's own replies repeat."""
     steps: int | None = None
     """By default, set by the number of pairs."""
 
@@ -111,7 +116,9 @@ def read_activations(model: "LanguageModel", pairs: Sequence[Pair], layers: Sequ
     shape = (len(pairs), 2, len(layers), model.identity.hidden_size)
     pooled = {pooling: np.empty(shape, np.float32) for pooling in get_args(Pooling)}
     lengths = {}
-    for index, residuals in model.stream_residuals(texts, [layer + 1 for layer in layers], description="Reading pairs"):
+    for index, residuals in model.stream_residuals(
+        texts, [layer + 1 for layer in layers], description="Reading pairs"
+    ):
         pooled["mean"][divmod(index, 2)] = residuals[starts[index] :].mean(axis=0)
         pooled["last"][divmod(index, 2)] = residuals[lasts[index]]
         lengths[index] = np.linalg.norm(residuals[1:], axis=-1)

@@ -2,14 +2,18 @@
 
     loss = - logp(wanted)
            - contrast * log sigmoid(2 (logp(wanted) - logp(other)))
+           + retention * max(0, unsteered logp(wanted token) - logp(wanted token))
            + hold * KL(unsteered || steered)
+           - unlikelihood * log(1 - p(repeated token))
 
-`logp` is a weighted mean over a reply's tokens. The KL is over the model's own replies to neutral prompts.
+Each term is a mean over a reply's tokens. The KL is over the model's own replies to neutral prompts.
+Teacher forcing never meets a loop, so halfway through, the steered model writes replies of its own, and the
+last term (Welleck and others, 2019) acts on those that repeat themselves most.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import cycle
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,22 +23,27 @@ from torch.nn.functional import kl_div, logsigmoid
 
 from steerscope import progress
 from steerscope.backends.teacher_forcing import Exchange, ForcedBatch
-from steerscope.core import Direction
+from steerscope.core import Direction, Intervention
 from steerscope.core.rows import Row
-from steerscope.core.vectors import length, with_length
+from steerscope.core.vectors import Floats, length, with_length
 from steerscope.errors import SteerscopeError
 from steerscope.methods.means import NEUTRAL_PROMPT, OPENING_TOKENS, Recipe, check_openings_differ
 from steerscope.methods.pairs import Pair
+from steerscope.methods.repetition import repeated_phrases
 
 if TYPE_CHECKING:
     from steerscope.model.model import LanguageModel
 
 BATCH_PAIRS = 8
 EPOCHS = 8
-FEWEST_STEPS, MOST_STEPS = 40, 80
+FEWEST_STEPS, MOST_STEPS = 36, 80
 # Both are fractions of the residual's length: where training starts, and how far its first step goes.
 START, RATE = 0.3, 0.07
 OPENING_DECAY = 0.6
+ROLLOUT_PROMPTS = 64
+ROLLOUT_BATCHES = 4
+# Loops start a little past the trained strength, so the rollouts are pushed there.
+ROLLOUT_STRENGTH = 1.1
 HELD_BATCHES = 4
 HELD_TOKENS = 32
 HELD_PROMPTS = (
@@ -70,15 +79,18 @@ class Trainer:
     @torch.inference_mode(False)
     def __init__(self, model: "LanguageModel", pairs: Sequence[Pair], means: Direction) -> None:
         check_openings_differ(model, pairs)
-        self._means, self._device = means, model.device
+        self._model, self._means = model, means
         [self._layer] = means.layers
         order = np.random.default_rng(0).permutation(len(pairs))[: MOST_STEPS * BATCH_PAIRS]
         exchanges = [_exchange(model, pairs[index]) for index in order]
-        self._pairs = model.forced_batches(self._layer, exchanges, -(-len(exchanges) // BATCH_PAIRS))
-        nothing = torch.zeros(means.hidden_size, device=model.device)
+        prompts = [*dict.fromkeys(filter(None, (pairs[index].prompt for index in order)))]
+        self._rollout_prompts = (prompts if len(prompts) >= len(HELD_PROMPTS) else [*prompts, *HELD_PROMPTS])[
+            :ROLLOUT_PROMPTS
+        ]
+        self._nothing = torch.zeros(means.hidden_size, device=model.device)
         with torch.no_grad():
-            held = model.forced_batches(self._layer, _own_exchanges(model), HELD_BATCHES)
-            self._held = [(batch, batch.logprobs(nothing)) for batch in held]
+            batches = model.forced_batches(self._layer, exchanges, -(-len(exchanges) // BATCH_PAIRS))
+            self._pairs = [(batch, batch.target_logprobs(self._nothing)) for batch in batches]
 
     def train(self, sign: int, recipe: Recipe) -> tuple[Direction, float]:
         """One side's direction, as long as the residual, and the signed strength at which it was trained."""
@@ -86,20 +98,28 @@ class Trainer:
         steps = recipe.steps or min(max(EPOCHS * len(self._pairs), FEWEST_STEPS), MOST_STEPS)
         start = sign * START * with_length(self._means.vectors[self._layer], 1.0)
         with torch.inference_mode(False), torch.enable_grad():
-            push = torch.tensor(start, device=self._device, requires_grad=True)
+            push = torch.tensor(start, device=self._model.device, requires_grad=True)
             adam = torch.optim.Adam([push], RATE / len(start) ** 0.5)
             schedule = torch.optim.lr_scheduler.LinearLR(adam, 1.0, 0.1, steps)
-            for _, pairs, (held, unsteered) in zip(
-                progress.track(range(steps), "Training"), cycle(self._pairs), cycle(self._held)
-            ):
+            rollouts: list[tuple[ForcedBatch, Tensor]] = []
+
+            def losses(step: int) -> Iterator[Tensor]:
+                """One at a time, so that only one pass's activations are held."""
+                yield _pair_loss(*_in_turn(self._pairs, step), norm * push, sign, recipe)
+                if recipe.hold:
+                    yield recipe.hold * _divergence(*_in_turn(self._held, step), norm * push)
+                if rollouts:
+                    yield recipe.unlikelihood * _unlikelihood(*_in_turn(rollouts, step), norm * push)
+
+            for step in progress.track(range(steps), "Training"):
+                if recipe.unlikelihood and step == steps // 2:
+                    rollouts += self._repetitive_rollouts(norm * _finite(push))
                 adam.zero_grad()
-                _pair_loss(pairs, norm * push, sign, recipe).backward(inputs=[push])
-                (recipe.hold * _divergence(held, norm * push, unsteered)).backward(inputs=[push])
+                for loss in losses(step):
+                    loss.backward(inputs=[push])
                 adam.step()
                 schedule.step()
-        trained = push.detach().cpu().numpy()
-        if not np.isfinite(trained).all():
-            raise SteerscopeError("The model's activations overflowed in training. Load it in float32.")
+        trained = _finite(push)
         direction = replace(
             self._means,
             vectors={self._layer: with_length(sign * trained, norm)},
@@ -107,6 +127,33 @@ class Trainer:
             raw_vectors={},
         )
         return direction, round(sign * length(trained), 2)
+
+    @cached_property
+    def _held(self) -> list[tuple[ForcedBatch, Tensor]]:
+        """The model's own replies, with its distribution at each of their tokens."""
+        exchanges = _own_exchanges(self._model, HELD_PROMPTS, HELD_TOKENS)
+        with torch.no_grad():
+            batches = self._model.forced_batches(self._layer, exchanges, HELD_BATCHES)
+            return [(batch, batch.logprobs(self._nothing)) for batch in batches]
+
+    def _repetitive_rollouts(self, vector: Floats) -> list[tuple[ForcedBatch, Tensor]]:
+        """The quarter of the steered replies that repeat the most, with a flag on each repeated token."""
+        steering = Direction({self._layer: vector}).steer(ROLLOUT_STRENGTH)
+        exchanges = _own_exchanges(self._model, self._rollout_prompts, OPENING_TOKENS, steering)
+        exchanges.sort(key=lambda exchange: -sum(repeated_phrases(exchange.replies[0])))
+        worst = exchanges[: len(exchanges) // 4]
+        batches = self._model.forced_batches(self._layer, worst, ROLLOUT_BATCHES)
+        return [(batch, batch.by_token(repeated_phrases)) for batch in batches]
+
+
+def _in_turn(batches: Sequence[tuple[ForcedBatch, Tensor]], step: int) -> tuple[ForcedBatch, Tensor]:
+    return batches[step % len(batches)]
+
+
+def _finite(push: Tensor) -> Floats:
+    if not push.isfinite().all():
+        raise SteerscopeError("The model's activations overflowed in training. Load it in float32.")
+    return push.detach().cpu().numpy()
 
 
 def _exchange(model: "LanguageModel", pair: Pair) -> Exchange:
@@ -116,23 +163,31 @@ def _exchange(model: "LanguageModel", pair: Pair) -> Exchange:
     return Exchange(model.encode(pair.prompt or NEUTRAL_PROMPT), [ids[:OPENING_TOKENS] for ids in replies])
 
 
-def _own_exchanges(model: "LanguageModel") -> list[Exchange]:
-    prompts = [model.encode(prompt) for prompt in HELD_PROMPTS]
-    replies = model.complete([Row(ids, max_tokens=HELD_TOKENS) for ids in prompts])
+def _own_exchanges(
+    model: "LanguageModel", requests: Sequence[str], max_tokens: int, steering: Intervention | None = None
+) -> list[Exchange]:
+    prompts = [model.encode(request) for request in requests]
+    replies = model.complete([Row(ids, steering, max_tokens) for ids in prompts])
     for reply in replies:
         reply.steps[-1].check_finite()
     return [Exchange(ids, [reply.ids]) for ids, reply in zip(prompts, replies, strict=True)]
 
 
-def _pair_loss(batch: ForcedBatch, vector: Tensor, sign: int, recipe: Recipe) -> Tensor:
-    logprobs = batch.logprobs(vector).gather(1, batch.targets[:, None])[:, 0]
+def _pair_loss(batch: ForcedBatch, unsteered: Tensor, vector: Tensor, sign: int, recipe: Recipe) -> Tensor:
+    logprobs = batch.target_logprobs(vector)
     weights = torch.where(batch.ends, recipe.ending, 1 + recipe.opening * OPENING_DECAY**batch.positions)
     means = batch.reply_means(logprobs * weights) / batch.reply_means(weights)
     wanted, other = means.view(-1, 2).unbind(1)[::sign]
-    return -(wanted + recipe.contrast * logsigmoid(2 * (wanted - other))).mean()
+    lost, _ = batch.reply_means((unsteered - logprobs).relu()).view(-1, 2).unbind(1)[::sign]
+    return (recipe.retention * lost - wanted - recipe.contrast * logsigmoid(2 * (wanted - other))).mean()
 
 
-def _divergence(batch: ForcedBatch, vector: Tensor, unsteered: Tensor) -> Tensor:
+def _unlikelihood(batch: ForcedBatch, repeated: Tensor, vector: Tensor) -> Tensor:
+    probabilities = batch.target_logprobs(vector).exp().clamp(max=0.999)
+    return batch.reply_means(-torch.log1p(-probabilities) * repeated).mean()
+
+
+def _divergence(batch: ForcedBatch, unsteered: Tensor, vector: Tensor) -> Tensor:
     """The first token is left free: a small model often refuses there, and a slider should not learn that."""
     by_token = kl_div(batch.logprobs(vector), unsteered, reduction="none", log_target=True).sum(-1)
     return batch.reply_means(by_token * (batch.positions > 0)).mean()

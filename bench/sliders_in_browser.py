@@ -28,10 +28,13 @@ from steerscope.evaluation.search import Climb, Rung
 from steerscope.evaluation.splits import split_prompts
 from steerscope.evaluation.subject import easy_questions, ordinary_requests
 from steerscope.evaluation.trials import ANSWER_TOKENS, UNSTEERED, Setting, Trials
+from steerscope.methods.means import OPENING_TOKENS
 from steerscope.site.project import open_project
 from steerscope.site.sliders import stored_calibration
 
 ROWS = 8
+Settings = dict[str, dict[str, float]]
+"""For each row's label, the strength of each slider."""
 Sliders = list[tuple[Subject, Calibration, Direction]]
 
 
@@ -40,31 +43,37 @@ def label(name: str, strength: float, seed: int | None = None) -> str:
 
 
 def jobs(sliders: Sliders) -> Iterator[dict[str, Any]]:
-    """The sliders themselves, and then one round of random controls after another."""
+    """The sliders themselves, and then each side's random controls."""
     questions, ordinary = tuple(easy_questions("test")), tuple(ordinary_requests("test"))
-    for seed in (None, *range(THOROUGH.random_directions)):
-        asked: dict[tuple[str, ...], dict[str, dict[str, float]]] = defaultdict(dict)
-        directions = {}
-        for subject, calibration, direction in sliders:
-            for sign, side in calibration.sides.items():
-                name, scored = subject.name, tuple(split_prompts(subject).scored(sign).test)
-                if seed is not None:
-                    name, control = f"{name} {sign}", random_control(direction.side(sign), seed)
-                    directions[name] = {layer: vector.tolist() for layer, vector in control.vectors.items()}
-                for prompts in (scored, ordinary, questions) if seed is None else (scored,):
-                    asked[prompts] |= {"unsteered": {}} if seed is None else {}
-                    asked[prompts][label(subject.name, side.tested, seed)] = {name: side.tested}
-        for prompts, settings in asked.items():
-            rows = [{"label": name, "strengths": strengths} for name, strengths in settings.items()]
-            tokens = ANSWER_TOKENS if prompts == questions else sliders[0][1].max_tokens
-            for start in range(0, len(rows), ROWS):
-                yield {
-                    "directions": directions,
-                    "rows": rows[start : start + ROWS],
-                    "prompts": prompts,
-                    "maxTokens": tokens,
-                }
-                directions = {}
+    asked: dict[tuple[str, ...], Settings] = defaultdict(lambda: {"unsteered": {}})
+    controls = []
+    for subject, calibration, direction in sliders:
+        for sign, side in calibration.sides.items():
+            scored = tuple(split_prompts(subject).scored(sign).test)
+            for prompts in (scored, ordinary, questions):
+                asked[prompts][label(subject.name, side.tested)] = {subject.name: side.tested}
+            drawn = {
+                label(subject.name, side.tested, seed): random_control(direction.side(sign), seed)
+                for seed in range(THOROUGH.random_directions)
+            }
+            controls += _batched({name: {name: side.tested} for name in drawn}, scored, drawn)
+    for prompts, settings in asked.items():
+        yield from _batched(settings, prompts, {}, ANSWER_TOKENS if prompts == questions else OPENING_TOKENS)
+    yield from controls
+
+
+def _batched(
+    settings: Settings, prompts: Sequence[str], drawn: dict[str, Direction], tokens: int = OPENING_TOKENS
+) -> Iterator[dict[str, Any]]:
+    rows = [{"label": name, "strengths": strengths} for name, strengths in settings.items()]
+    directions = {name: {k: v.tolist() for k, v in found.vectors.items()} for name, found in drawn.items()}
+    for start in range(0, len(rows), ROWS):
+        yield {
+            "directions": {} if start else directions,
+            "rows": rows[start : start + ROWS],
+            "prompts": prompts,
+            "maxTokens": tokens,
+        }
 
 
 class BrowserTrials(Trials):
@@ -95,6 +104,9 @@ def verdicts(trials: BrowserTrials, sliders: Sliders) -> Iterator[str]:
         trials.name, experiment = subject.name, Experiment.of(trials, subject, THOROUGH)
         for sign, stored in calibration.sides.items():
             controls = sum(name.startswith(f"{label(subject.name, stored.tested)} random") for name in labels)
+            if not controls:
+                yield f"{label(subject.name, stored.tested)}: the time ran out before its controls."
+                continue
             effort = replace(THOROUGH, inner_points=(), random_directions=controls)
             rung = Rung(Climb(Candidate(direction, [sign]), stored.tested), stored.tested, 0, 0)
             side = Examination(replace(experiment, effort=effort), rung, None, is_public=False).side()

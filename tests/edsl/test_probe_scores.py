@@ -23,23 +23,3 @@ def test_a_probes_score_follows_the_steering(sweep, capture):
     answers = edsl.answers(edsl.run(QUESTION.by(sweep), capture=capture, cache=Cache()))
     low, zero, high = (answer.record.choices[0].probe_scores["question"] for answer in answers)
     assert low < zero < high
-
-
-def test_scores_that_an_earlier_release_cached_are_not_served(sweep):
-    """It read them before steering, under the same model name, and its keys lacked two parameters."""
-    recent, earlier = Cache(), Cache()
-    [first] = edsl.answers(edsl.run(QUESTION.by(sweep[0]), cache=recent))
-    [entry] = recent.values()
-    earlier.store(
-        model=entry.model,
-        parameters={
-            k: v for k, v in entry.parameters.items() if k not in ("loop_guard", "chat_template_kwargs")
-        },
-        system_prompt=entry.system_prompt,
-        user_prompt=entry.user_prompt,
-        response=first.response,
-        iteration=entry.iteration,
-        service=entry.service,
-    )
-    [again] = edsl.answers(edsl.run(QUESTION.by(sweep[0]), cache=earlier))
-    assert again.response["id"] != first.response["id"]

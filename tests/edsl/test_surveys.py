@@ -56,7 +56,7 @@ def test_four_hundred_requests_at_once_are_neither_lost_nor_mixed_up(baseline, s
     direction, strengths = random_direction(tiny_model), [-2, -1, 0, 1, 2]
     job, found = echoes(80).by(baseline.sweep(direction, strengths)), []
     asking = threading.Thread(target=lambda: found.append(edsl.run(job, cache=False)))
-    with paused(tiny_model):
+    with paused():
         asking.start()
         wait_for(lambda: server.service.batcher.open_rows == 400, timeout=50)
     asking.join()
@@ -83,6 +83,18 @@ def test_steering_leaves_the_baseline_and_its_cached_answers_alone(baseline, tin
     assert (baseline.model, baseline.condition.intervention.edits) == (name, ())
     assert edsl.answers(steered)[0].record.intervention == direction.steer(3).digest
     assert reply_ids(edsl.run(echoes(3).by(baseline), cache=cache)) == reply_ids(plain)
+
+
+def test_a_sweep_takes_positions_and_its_answers_have_readings(baseline, tiny_model):
+    direction = random_direction(tiny_model)
+    sweep = baseline.under(readers={"along": direction}).sweep(direction, [0, 2], [-2, -1])
+    for strength, answer in zip(
+        [0, 2], edsl.answers(edsl.run(echoes(1).by(sweep), cache=False)), strict=True
+    ):
+        assert answer.intervention == direction.steer(strength, [-2, -1])
+        row = ss.Row(tiny_model.encode("Say 0"), answer.intervention, 3, readers={"along": direction})
+        expected = tiny_model.complete([row])[0].readings["along"]
+        np.testing.assert_allclose(answer.readings["along"], expected, atol=1e-3)
 
 
 def test_a_cache_that_the_job_was_given_is_the_one_used(baseline):

@@ -59,6 +59,7 @@ def interventions(identity):
 
 def conditions(identity):
     steering, probes = interventions(identity), {"risk": ss.Probe.load(RELEASE / "fitted.probe")}
+    feature = {"feature": 1, "strength": 3}
     whole_reply = ss.CaptureSpec(layers=[1, 2], position="all", source="generation", stage="after_steering")
     made = {name: {"intervention": intervention} for name, intervention in steering.items()} | {
         "capture": {"capture": ss.CaptureSpec(layers=[2, 0])},
@@ -66,9 +67,9 @@ def conditions(identity):
         "steered capture": {"intervention": steering["default"], "capture": whole_reply},
         "probes": {"probes": probes},
         "probes and capture": {"intervention": steering["sum"], "probes": probes, "capture": whole_reply},
-        "features": {"features": [{"feature": 1, "strength": 3}, {"feature": 0, "strength": -1, "scope": "all"}]},
-        "top features": {"top_features": 2, "features": [{"feature": 1, "strength": 3}]},
-    }  # fmt: skip
+        "features": {"features": [feature, {"feature": 0, "strength": -1, "scope": "all"}]},
+        "top features": {"top_features": 2, "features": [feature]},
+    }
     return {name: Condition(**fields).model_dump(mode="json") for name, fields in made.items()}
 
 
@@ -115,7 +116,7 @@ def _record():
     model = ss.load(str(CHECKPOINT.relative_to(Path.cwd())))
     prompts = [f"Take {number}{'?.'[number % 2]}" for number in range(24)]
     ss.Probe.fit(model.capture(prompts, 1), [p.endswith("?") for p in prompts]).save(RELEASE / "fitted.probe")
-    made, cache = interventions(model.identity), Cache()
+    made, cache, prompt = interventions(model.identity), Cache(), model.encode("Hi")
     with (
         tempfile.TemporaryDirectory() as folder,
         running_server(model, folder, sae=str(AUTOENCODER)) as server,
@@ -128,14 +129,14 @@ def _record():
             name: {
                 "digest": intervention.digest,
                 "json": json.loads(intervention.to_json()),
-                "ids": model.complete([ss.Row(model.encode("Hi"), intervention, max_tokens=6, repetition_penalty=1)])[0].ids,
+                "ids": model.complete([ss.Row(prompt, intervention, 6, repetition_penalty=1)])[0].ids,
             }
             for name, intervention in made.items()
         },
         "names": names,
         "stored-conditions": stored,
         "edsl-cache": cache.to_dict(add_edsl_version=False),
-    }  # fmt: skip
+    }
     for name, table in tables.items():
         lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in table.items())
         (RELEASE / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")

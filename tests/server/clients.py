@@ -2,13 +2,17 @@
 
 import threading
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import httpx
 import numpy as np
 import openai
 
+from steerscope.backends.packed.runner import PackedRunner
 from steerscope.core import Capture, Direction
-from steerscope.protocol import Condition, Record
+from steerscope.protocol import Condition, ReplyRecord
+
+SENT = {"intervention", "readers"}
 
 
 class Client:
@@ -31,6 +35,16 @@ class Client:
     def text(self, *arguments, **options):
         return self.chat(*arguments, **options).choices[0].message.content
 
+    def analyse(self, endpoint, **body):
+        reply = self.try_analyse(endpoint, **body)
+        assert reply.is_success, reply.text
+        return reply.json()
+
+    def try_analyse(self, endpoint, **body):
+        return self.http.post(
+            f"/v1/{endpoint}", json=body | as_json(**{k: body[k] for k in SENT & body.keys()})
+        )
+
     def capture(self, reply, choice=0):
         reference = record(reply).choices[choice].capture
         return Capture.from_bytes(self.http.get(f"/v1/captures/{reference.id}").raise_for_status().content)
@@ -39,8 +53,13 @@ class Client:
         return [item["id"] for item in self.http.get(f"/v1/{kind}").json()["data"]]
 
 
+def as_json(**fields):
+    """An `intervention` or `readers`, as a request's body holds them."""
+    return Condition(**fields).model_dump(mode="json", include=set(fields))
+
+
 def record(reply):
-    return Record.model_validate(reply.steerscope)
+    return ReplyRecord.model_validate(reply.steerscope)
 
 
 def random_direction(model, layer=1):
@@ -50,14 +69,27 @@ def random_direction(model, layer=1):
 
 
 @contextmanager
-def paused(model):
+def before_each_pass(callback):
+    """Gives it the pass's number of tokens. A torch hook would send the work to the plain back end."""
+    run = PackedRunner.run
+
+    def watched(runner):
+        callback(runner.queued_tokens)
+        return run(runner)
+
+    with patch.object(PackedRunner, "run", watched):
+        yield
+
+
+@contextmanager
+def paused():
     """Holds the model in the middle of its next step, so that requests pile up behind it."""
     go_on = threading.Event()
 
     def hold(*_):
         assert go_on.wait(60)
 
-    with model.network.get_input_embeddings().register_forward_hook(hold):
+    with before_each_pass(hold):
         try:
             yield
         finally:

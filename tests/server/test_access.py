@@ -149,7 +149,7 @@ def test_a_stray_file_among_a_keys_tokens_is_ignored(lab, shared):
 def test_requests_at_once_cannot_overspend(lab, shared, model):
     client = Client(shared.url, lab.keys.add("hasty", token_quota=len(model.encode("Hello there")) + 20))
     with ThreadPoolExecutor() as pool:
-        with paused(model):
+        with paused():
             admitted = pool.submit(client.chat)
             wait_for(lambda: shared.service.batcher.open_rows)
             with pytest.raises(openai.RateLimitError, match="in progress"):

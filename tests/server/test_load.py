@@ -11,17 +11,15 @@ import openai
 import pytest
 
 from steerscope.core import CaptureSpec, Row
-from tests.server.clients import Client, paused, record
+from tests.server.clients import Client, before_each_pass, paused, record
 from tests.support.server import running_server, wait_for
 
 
 @contextmanager
-def counted_passes(model):
+def counted_passes():
     """The number of tokens in each forward pass."""
     passes = []
-    with model.network.get_input_embeddings().register_forward_hook(
-        lambda _m, ids, _o: passes.append(ids[0].numel())
-    ):
+    with before_each_pass(passes.append):
         yield passes
 
 
@@ -46,8 +44,8 @@ def test_400_requests_at_once_are_batched_and_each_gets_the_reply_it_would_get_a
                 )
             )
 
-    with ThreadPoolExecutor() as pool, counted_passes(model) as passes:
-        with paused(model):
+    with ThreadPoolExecutor() as pool, counted_passes() as passes:
+        with paused():
             pending = pool.submit(asyncio.run, survey())
             wait_for(lambda: server.service.batcher.open_rows == 400)
         replies = pending.result()
@@ -70,7 +68,7 @@ def test_400_requests_at_once_are_batched_and_each_gets_the_reply_it_would_get_a
 def test_overload_gets_429_with_retry_after_and_then_passes(model, tmp_path, stream):
     with running_server(model, tmp_path, max_queued=3) as server, ThreadPoolExecutor() as pool:
         client = Client(server.url)
-        with paused(model):
+        with paused():
             admitted = pool.submit(client.chat, n=3)
             wait_for(lambda: server.service.batcher.open_rows == 3)
             with pytest.raises(openai.RateLimitError) as refusal:
@@ -86,16 +84,16 @@ def test_a_client_that_leaves_stops_costing_compute(server, client, model, strea
     body = json.dumps({"model": client.baseline, "messages": [{"role": "user", "content": "Go"}], **endless})
     head = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
     with socket.create_connection(("127.0.0.1", httpx.URL(server.url).port)) as connection:
-        with counted_passes(model) as passes:
+        with counted_passes() as passes:
             connection.sendall(f"POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
             wait_for(lambda: len(passes) > 3)
-        with paused(model):
+        with paused():
             assert server.service.batcher.open_rows == 1
             connection.close()
             wait_for(lambda: server.service.batcher.open_rows == 0)
 
     client.chat("Stay", max_completion_tokens=2)
-    with counted_passes(model) as passes:
+    with counted_passes() as passes:
         client.chat("Stay", max_completion_tokens=5)
     assert passes == [1] * 5
 
@@ -106,7 +104,7 @@ def test_a_failing_model_fails_its_requests_without_logging_them_and_recovers(cl
     def fail(*_):
         raise MemoryError(prompt)
 
-    with model.network.get_input_embeddings().register_forward_hook(fail):
+    with before_each_pass(fail):
         for _ in range(3):
             with pytest.raises(openai.InternalServerError, match="MemoryError"):
                 client.chat(prompt)

@@ -13,7 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from steerscope.core import CaptureSpec
 from steerscope.server.keys import KeyRing
-from tests.server.clients import Client, paused, record
+from tests.server.clients import Client, before_each_pass, paused, record
 from tests.support.server import running_server, wait_for
 
 EVERY_TOKEN = CaptureSpec(layers=[0, 1, 2], position="all", source="generation")
@@ -32,9 +32,9 @@ def served(model, tmp_path, keys):
 
 
 @contextmanager
-def no_work(model):
+def no_work():
     passes = []
-    with model.network.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1)):
+    with before_each_pass(passes.append):
         yield
     assert not passes
 
@@ -51,7 +51,7 @@ def test_a_full_disk_is_named_at_once_and_by_health(served, model, tmp_path):
     _, client = served
     name = client.register(capture=CaptureSpec(layers=[1]))
     full = shutil.disk_usage(tmp_path)._replace(free=0)
-    with patch("shutil.disk_usage", return_value=full), failing_writes(errno.ENOSPC), no_work(model):
+    with patch("shutil.disk_usage", return_value=full), failing_writes(errno.ENOSPC), no_work():
         with pytest.raises(openai.APIStatusError, match="No space left") as refusal:
             client.chat(model=name)
         assert (refusal.value.status_code, refusal.value.code) == (507, "insufficient_storage")
@@ -69,7 +69,7 @@ def test_a_write_that_fails_without_warning_is_free_and_the_next_is_refused_earl
     with failing_writes(errno.EROFS):
         with pytest.raises(openai.APIStatusError, match="Read-only"):
             client.chat(model=name)
-        with no_work(model), pytest.raises(openai.APIStatusError, match="Read-only"):
+        with no_work(), pytest.raises(openai.APIStatusError, match="Read-only"):
             client.chat(model=name)
         assert client.http.get("/health").status_code == 503
     assert usage(client)["tokens"] == 0
@@ -80,7 +80,7 @@ def test_a_reply_whose_bill_cannot_be_written_is_delivered_and_billed_with_the_n
     _, client = served
     with failing_writes(errno.ENOSPC):
         first = client.chat()
-        with no_work(model), pytest.raises(openai.APIStatusError, match="No space left"):
+        with no_work(), pytest.raises(openai.APIStatusError, match="No space left"):
             client.chat()
     total = first.usage.total_tokens + client.chat().usage.total_tokens
     [bill] = (tmp_path / "artifacts/owners/ada/tokens").iterdir()
@@ -92,7 +92,7 @@ def test_a_capture_too_large_for_the_quota_is_refused_before_any_work_or_charge(
     _, client = served
     name = client.register(capture=EVERY_TOKEN)
     keys.update("ada", storage_quota=100_000)
-    with no_work(model), pytest.raises(openai.RateLimitError, match="of its 100,000 bytes"):
+    with no_work(), pytest.raises(openai.RateLimitError, match="of its 100,000 bytes"):
         list(client.chat(model=name, max_completion_tokens=30, n=2, stream=stream))
     assert usage(client)["tokens"] == 0
 
@@ -114,7 +114,7 @@ def test_requests_at_once_cannot_overfill_the_quota(served, keys, model, positio
     size = record(client.chat(prompt, name, seed=0)).choices[0].capture.bytes
     keys.update("ada", storage_quota=usage(client)["bytes"] + 2 * size - 1)
     with ThreadPoolExecutor() as pool:
-        with paused(model):
+        with paused():
             admitted = pool.submit(client.chat, prompt, name, seed=1)
             wait_for(lambda: server.service.batcher.open_rows)
             with pytest.raises(openai.RateLimitError, match="in progress"):

@@ -27,6 +27,7 @@ def serve(
     ] = DEFAULT_ARTIFACTS,
     keys: Annotated[str | None, typer.Option(help="The file that `steerscope keys add` wrote.")] = None,
     sae: Annotated[str | None, typer.Option(help="An SAELens or sparsify folder.")] = None,
+    tuned_lens: Annotated[str | None, typer.Option(help="A tuned lens's file, for /v1/lens.")] = None,
     revision: Annotated[str | None, typer.Option(help="A branch, tag or commit on the hub.")] = None,
     dtype: Annotated[str, typer.Option(help="float32, bfloat16 or float16.")] = "float32",
     device: Annotated[str | None, typer.Option(help="Default: CUDA or MPS if there is one.")] = None,
@@ -43,14 +44,16 @@ def serve(
     from steerscope.server.errors import log_requests
     from steerscope.server.hosting import check_settings, listen, url_of, web_server
 
-    settings = Settings(artifacts, keys, sae, max_queued)
+    settings = Settings(artifacts, keys, sae, max_queued, tuned_lens)
     check_settings(settings, host)
     checkpoint = open_checkpoint(model, revision)
     # Each replica opens it again: the same commit on the hub, or the same folder.
     source = checkpoint.name if checkpoint.revision else str(checkpoint.folder)
     load_model = partial(_load, source, revision=checkpoint.revision, dtype=dtype, device=device)
     with listen(host, port) as listener:
-        news = f"Serving {model} at {url_of(listener)}/v1. The API is described at {url_of(listener)}/docs."
+        announcement = (
+            f"Serving {model} at {url_of(listener)}/v1. The API is described at {url_of(listener)}/docs."
+        )
         if on_ray:
             from steerscope.server.cluster import deployed
 
@@ -58,13 +61,13 @@ def serve(
             listener.close()  # it has shown that the port is free
             with (
                 deployed(load_model, settings, host, port, replicas or 1, ray, device != "cpu"),
-                _until_stopped(news),
+                _until_stopped(announcement),
             ):
                 threading.Event().wait()
         else:
             log_requests()
             server = web_server(load_model(), settings)
-            with _until_stopped(news):
+            with _until_stopped(announcement):
                 server.run([listener])
 
 
@@ -83,9 +86,9 @@ def _load(source: str, **options: Any) -> "Model":
 
 
 @contextmanager
-def _until_stopped(news: str) -> Iterator[None]:
+def _until_stopped(announcement: str) -> Iterator[None]:
     """Ctrl-C and SIGTERM both end the block quietly."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        progress.say(news)
+        progress.say(announcement)
         yield

@@ -8,14 +8,23 @@ from edsl import Results
 
 from steerscope.core import Capture, Intervention
 from steerscope.core.files import PathLike
-from steerscope.edsl.artifacts import Artifacts, References
+from steerscope.edsl.artifacts import ArtifactFolder, References
 from steerscope.edsl.statuses import Status, status_of
 from steerscope.errors import SteerscopeError
-from steerscope.protocol import Record
+from steerscope.protocol import ReplyRecord
 
 
 @dataclass(frozen=True)
 class Answer:
+    """What one model gave to one question, for one agent, scenario and iteration.
+
+    Attributes:
+        question: The question's name.
+        text: What the model wrote.
+        status: How far `value` can be trusted: "exact", "repaired", "cut_off", "malformed" or "failed".
+        response: The server's whole reply.
+    """
+
     question: str
     value: Any
     """As EDSL gives it, or None if that is a number which the model did not write."""
@@ -24,7 +33,7 @@ class Answer:
     result: Any = field(repr=False)
     """EDSL's `Result`, with its scenario, agent, model and iteration."""
     response: dict[str, Any] = field(repr=False)
-    artifacts: Artifacts = field(repr=False)
+    artifacts: ArtifactFolder = field(repr=False)
 
     @property
     def cut_off(self) -> bool:
@@ -32,21 +41,32 @@ class Answer:
         return _is_cut_off(self.response)
 
     @property
-    def record(self) -> Record | None:
+    def record(self) -> ReplyRecord | None:
         """The server's account of the reply: edits, seed, weights, precision, hardware and versions."""
-        return Record.model_validate(self.response["steerscope"]) if "steerscope" in self.response else None
+        return (
+            ReplyRecord.model_validate(self.response["steerscope"]) if "steerscope" in self.response else None
+        )
+
+    @property
+    def readings(self) -> dict[str, list[float]]:
+        """For each of the model's `readers`, its value at each token of the reply."""
+        found = self.record.choices[0].readings if self.record else None
+        return found.values if found else {}
 
     @property
     def intervention(self) -> Intervention:
+        """The edits that it was given under, read from the artifacts folder."""
         return self.artifacts.intervention(References.of(self.response))
 
     @property
     def capture_file(self) -> Path | None:
+        """Where its capture is kept, if it has one."""
         name = References.of(self.response).capture
         return self.artifacts.folder / Path(name).name if name else None
 
     @property
     def capture(self) -> Capture:
+        """The activations that `run(capture=...)` asked for."""
         if not self.capture_file:
             raise SteerscopeError(
                 "These results have no captures. Use steerscope.edsl.run(jobs, capture=layers)."
@@ -66,7 +86,16 @@ class Answer:
 
 
 def answers(results: Results, question: str | None = None, artifacts: PathLike | None = None) -> list[Answer]:
-    """Leaves out what the model was not asked. `artifacts` is needed only if that folder has moved."""
+    """One `Answer` for each question that the model was asked.
+
+    Args:
+        results: From `run`, or loaded from a file.
+        question: Only the question with this name.
+        artifacts: The folder of captures and interventions, if it has moved.
+
+    Example:
+        >>> choices = [answer.value for answer in answers(results, "choice") if answer.status == "exact"]
+    """
     questions = results.survey.question_names_to_questions()
     if question is not None and question not in questions:
         raise SteerscopeError(f"The survey has no question {question!r}, only {', '.join(questions)}.")
@@ -83,7 +112,7 @@ def answers(results: Results, question: str | None = None, artifacts: PathLike |
                 )
                 value, text = None if status == "malformed" else value, reply and reply.strip()
                 folder = Path(artifacts or References.of(response).folder).expanduser()
-                found.append(Answer(name, value, text, status, result, response, Artifacts(folder)))
+                found.append(Answer(name, value, text, status, result, response, ArtifactFolder(folder)))
     return found
 
 

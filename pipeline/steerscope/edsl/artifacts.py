@@ -31,7 +31,7 @@ class References(BaseModel):
 
 
 @dataclass(frozen=True)
-class Artifacts:
+class ArtifactFolder:
     folder: Path
 
     def keep_capture(self, content: bytes) -> References:

@@ -78,12 +78,12 @@ def run(jobs: Jobs, capture: CaptureSpec | Iterable[int] | int | None = None, **
 
 
 def _changed(jobs: Jobs, **components: Any) -> Jobs:
-    twin = copy.copy(jobs)
+    changed = copy.copy(jobs)
     environment = RunEnvironment(cache=jobs.run_config.environment.cache)  # from jobs.using(cache)
-    twin.run_config = RunConfig(environment=environment, parameters=RunParameters())
+    changed.run_config = RunConfig(environment=environment, parameters=RunParameters())
     for name, members in components.items():
-        setattr(twin, name, members)
-    return twin
+        setattr(changed, name, members)
+    return changed
 
 
 def _parts(jobs: Jobs, repeats: int) -> Iterator[tuple[Jobs, dict[str, int]]]:

@@ -14,7 +14,7 @@ from steerscope.methods.probes import Probe
 
 
 def captures(results: Results, question: str | None = None, artifacts: PathLike | None = None) -> Capture:
-    """One example for each of `answers(results, question)` that did not fail, in that order."""
+    """One example for each answer that did not fail, in order. The arguments are those of `answers`."""
     return Capture.concatenate(
         [a.capture for a in answers(results, question, artifacts) if a.status != "failed"]
     )
@@ -26,7 +26,7 @@ def labelled(
     repaired: bool = False,
     artifacts: PathLike | None = None,
 ) -> list[tuple[Answer, bool]]:
-    """The answers that `fit_probe` uses, in its order, each with its label."""
+    """The answers that `fit_probe` uses, in its order, each with its label. The arguments are its own."""
     if not (isinstance(positive_answer, Mapping) and positive_answer):
         raise SteerscopeError('positive_answer maps a question to an answer, such as {"choice": "Risky"}.')
     trusted = ("exact", "repaired") if repaired else ("exact",)
@@ -55,7 +55,19 @@ def fit_probe(
     artifacts: PathLike | None = None,
     seed: int = 0,
 ) -> Probe:
-    """A probe for giving `positive_answer`. Rows with one value in the column `split_by` stay together."""
+    """Fits a probe that predicts an answer from its capture.
+
+    Args:
+        results: From `run(capture=...)`, all of one model.
+        positive_answer: For each question's name, the answer or list of answers that counts as positive.
+        split_by: A column, such as "scenario.prize". Rows with one value stay on one side of every split.
+        repaired: Uses repaired answers too, and not only exact ones.
+        artifacts: The folder of captures, if it has moved.
+        seed: For the splits.
+
+    Example:
+        >>> probe = fit_probe(results, {"choice": "Risky"}, split_by="scenario.prize")
+    """
     examples = labelled(results, positive_answer, repaired, artifacts)
     if len({answer.result["model"].model for answer, _ in examples}) > 1:
         raise SteerscopeError(

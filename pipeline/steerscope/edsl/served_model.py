@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,14 +20,14 @@ from edsl.jobs import remote_inference
 from edsl.language_models import LanguageModel, ModelList
 from edsl.language_models.price_manager import ResponseCost
 
-from steerscope.core import Direction, Intervention, Scope
+from steerscope.core import Direction, Intervention, Positions
 from steerscope.core.files import PathLike
-from steerscope.edsl.artifacts import DEFAULT_FOLDER, FIELD, Artifacts, References
+from steerscope.edsl.artifacts import DEFAULT_FOLDER, FIELD, ArtifactFolder, References
 from steerscope.edsl.connection import Connection, RefusedError, wait_for
 from steerscope.edsl.numbers import read_number
 from steerscope.errors import SteerscopeError
 from steerscope.methods.probes import Probe
-from steerscope.protocol import Capabilities, Condition, Record
+from steerscope.protocol import Capabilities, Condition, ReplyRecord
 
 _UNLIMITED = 10**9  # the server says when it is busy
 # EDSL's cache key holds every parameter, so these count as parameters only once they are set.
@@ -65,7 +65,10 @@ def connect(
 
 
 class ServedModel(LanguageModel):
-    """Its name holds the hashes of weights and intervention, so EDSL's cache keeps conditions apart."""
+    """An EDSL model that a Steerscope server answers. `connect` makes one.
+
+    Its name holds the hashes of the weights and the intervention, so EDSL's cache keeps conditions apart.
+    """
 
     # EDSL requires these two of every subclass.
     _inference_service_ = "openai_compatible"
@@ -92,25 +95,25 @@ class ServedModel(LanguageModel):
         self.capabilities = capabilities
         self.condition = Condition()
         self.questions: dict[str, Any] = {}
-        self.artifacts = Artifacts(artifacts.expanduser().resolve())
+        self.artifacts = ArtifactFolder(artifacts.expanduser().resolve())
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin.parameters = dict(self.parameters)
-        return twin
+        changed = copy.copy(self)
+        changed.parameters = dict(self.parameters)
+        return changed
 
     def using(self, **parameters: Any) -> Self:
-        """A copy with other sampling parameters."""
+        """A copy with other sampling `parameters`, which are those of `connect`."""
         known = [*self._parameters_, *_OPTIONAL]
         if unknown := sorted(parameters.keys() - known):
             raise SteerscopeError(f"There is no parameter {unknown[0]}. There are {', '.join(known)}.")
-        twin = self.copy()
-        twin.parameters |= parameters
+        changed = self.copy()
+        changed.parameters |= parameters
         for name, value in parameters.items():
-            setattr(twin, name, value)
+            setattr(changed, name, value)
             if name in _OPTIONAL and value is None:
-                del twin.parameters[name]
-        return twin
+                del changed.parameters[name]
+        return changed
 
     def steer(self, intervention: Intervention) -> Self:
         """A copy that also applies `intervention`. This model is unchanged."""
@@ -119,22 +122,36 @@ class ServedModel(LanguageModel):
         return self.under(intervention=self.condition.intervention + intervention)
 
     def sweep(
-        self, direction: Direction | Probe, strengths: Iterable[float], scope: Scope = "generated_tokens"
+        self,
+        direction: Direction | Probe,
+        strengths: Iterable[float],
+        positions: Positions = "generated_tokens",
+        **options: Any,
     ) -> ModelList:
-        return ModelList([self.steer(direction.steer(strength, scope)) for strength in strengths])
+        """One steered copy for each strength.
+
+        Args:
+            direction: What to add.
+            strengths: Its multiples.
+            positions: Where to add it, as for `Direction.steer`.
+            **options: Its other arguments, such as `when`.
+        """
+        # An iterator would serve only the first strength.
+        positions = list(positions) if isinstance(positions, Iterator) else positions
+        return ModelList([self.steer(direction.steer(s, positions, **options)) for s in strengths])
 
     def under(self, **condition: Any) -> Self:
-        """A copy with these fields of its `Condition` changed: intervention, capture, probes, features."""
-        twin = self.copy()
-        twin.condition = Condition(**dict(self.condition) | condition)
-        twin.model = wait_for(self.connection.register(twin.condition))
-        return twin
+        """A copy with these fields of its `Condition` changed, such as `probes` or `readers`."""
+        changed = self.copy()
+        changed.condition = Condition(**dict(self.condition) | condition)
+        changed.model = wait_for(self.connection.register(changed.condition))
+        return changed
 
     def for_survey(self, survey: Survey) -> Self:
         """A copy that knows the questions, since EDSL tells a model only their names and types."""
-        twin = self.copy()
-        twin.questions = survey.question_names_to_questions()
-        return twin
+        changed = self.copy()
+        changed.questions = survey.question_names_to_questions()
+        return changed
 
     # What EDSL calls
 
@@ -173,7 +190,7 @@ class ServedModel(LanguageModel):
             ):
                 raise
             response = await self.connection.chat(request)
-        if capture := Record.model_validate(response["steerscope"]).choices[0].capture:
+        if capture := ReplyRecord.model_validate(response["steerscope"]).choices[0].capture:
             response[FIELD] = self.artifacts.keep_capture(
                 await self.connection.capture(capture.id)
             ).model_dump()
@@ -235,7 +252,7 @@ class _UsableCache:
 
     cache: Any
     condition: Condition
-    artifacts: Artifacts
+    artifacts: ArtifactFolder
 
     def fetch(self, **request: Any) -> tuple[str | None, str]:
         cached, key = self.cache.fetch(**request)

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from steerscope.api import Model
 from steerscope.server.errors import ApiError
-from steerscope.server.gate import Gate
+from steerscope.server.gate import AccessGate
 from steerscope.server.keys import KeyRing
 from steerscope.server.routes import router
 from steerscope.server.service import Service
@@ -19,7 +19,12 @@ from steerscope.server.settings import Settings
 
 
 def create_app(model: Model, settings: Settings) -> FastAPI:
-    """Without keys it answers only requests from the machine itself, wherever it listens."""
+    """The ASGI application. Without keys it answers only the machine itself, wherever it listens.
+
+    Args:
+        model: From `ss.load`, with a chat template.
+        settings: Its storage, keys and optional files.
+    """
     service = Service(model, settings)
 
     @asynccontextmanager
@@ -33,7 +38,7 @@ def create_app(model: Model, settings: Settings) -> FastAPI:
 
     app = FastAPI(
         title="Steerscope",
-        summary="OpenAI's chat API, with steering, capture and probes.",
+        summary="OpenAI's chat API, with steering, capture, readings, the lens and patching.",
         version=service.versions["steerscope"],
         lifespan=decoding,
         redoc_url=None,
@@ -42,7 +47,9 @@ def create_app(model: Model, settings: Settings) -> FastAPI:
     )
     app.state.service = service
     app.include_router(router)
-    app.add_middleware(Gate, keys=KeyRing(settings.keys) if settings.keys else None, metrics=service.metrics)
+    app.add_middleware(
+        AccessGate, keys=KeyRing(settings.keys) if settings.keys else None, metrics=service.metrics
+    )
     return app
 
 

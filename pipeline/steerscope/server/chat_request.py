@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
+from steerscope.core import Intervention
+from steerscope.protocol import Readers
 from steerscope.server.settings import MAX_CHOICES, MAX_MESSAGES, MAX_PARTS
 
 # Labels, and hints about billing, caching or speed. Tools are refused, so how to call them does not matter.
@@ -97,6 +99,8 @@ class ChatRequest(_Strict):
         default_factory=dict,
         description='Variables for the chat template, such as {"enable_thinking": true}.',
     )
+    intervention: Intervention = Field(Intervention(), description="Edits to make after the model's own.")
+    readers: Readers = Field({}, description="What to read at each token, beside the model's own readers.")
 
     @field_validator("stop", mode="before", json_schema_input_type=str | list[str])
     @classmethod

@@ -103,7 +103,7 @@ def connected(address: str | None) -> Iterator[dict[str, float]]:
 
 def _absolute(settings: Settings) -> Settings:
     """A replica has a working folder of its own."""
-    paths = {"artifacts": settings.artifacts, "keys": settings.keys, "sae": settings.sae}
+    paths = {name: getattr(settings, name) for name in ("artifacts", "keys", "sae", "tuned_lens")}
     absolute: dict[str, Any] = {name: str(Store(url).folder or url) for name, url in paths.items() if url}
     return replace(settings, **absolute)
 

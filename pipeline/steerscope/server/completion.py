@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import json
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -10,14 +9,16 @@ from dataclasses import dataclass, field, replace
 
 from steerscope.core import Row, Step
 from steerscope.core.rows import Reply
-from steerscope.protocol import CaptureReference, ChoiceRecord, Record
+from steerscope.protocol import CaptureReference, ChoiceRecord, ReplyReadings, ReplyRecord
 from steerscope.server.batcher import Job
+from steerscope.server.billing import Bill
 from steerscope.server.chat_request import ChatRequest
-from steerscope.server.errors import CLIENT_LEFT, ApiError, log
+from steerscope.server.errors import CLIENT_LEFT, ApiError
 from steerscope.server.keys import LOCAL, Key
-from steerscope.server.observer import Observer
+from steerscope.server.observer import Observer, check_finite
+from steerscope.server.prompts import encode_within
 from steerscope.server.service import Service
-from steerscope.server.settings import MAX_CAPTURE_BYTES, MAX_CHARACTERS_PER_TOKEN, MAX_LOGPROBS
+from steerscope.server.settings import MAX_CAPTURE_BYTES, MAX_LISTED_VALUES
 from steerscope.server.store import StorageError
 
 SEED_BITS = 48  # survives JavaScript's and spreadsheets' numbers
@@ -34,8 +35,9 @@ class Completion:
 
     def __init__(self, service: Service, request: ChatRequest, key: Key) -> None:
         self.request, self._service, self._key = request, service, key
-        self._artifacts, self._ledger = service.accounts.artifacts(key), service.accounts.ledger(key)
-        self.prepared = service.conditions.find(request.model, self._artifacts)
+        self._artifacts, self._bill = service.accounts.artifacts(key), Bill(service, key)
+        named = service.conditions.find(request.model, self._artifacts)
+        self.prepared = service.conditions.extended(named, request.intervention, request.readers)
         self._messages = [message.plain() for message in request.messages]
         self._seed = secrets.randbits(SEED_BITS) if request.seed is None else request.seed
         self.choices = [
@@ -54,16 +56,12 @@ class Completion:
         return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
 
     @property
-    def record(self) -> Record:
-        service = self._service
-        return Record(
+    def record(self) -> ReplyRecord:
+        return ReplyRecord(
+            **self._service.provenance,
             **self.prepared.description,
+            capture=self.prepared.reads,
             seed=self._seed,
-            weights=service.model.identity,
-            precision=service.capabilities.precision,
-            hardware=service.capabilities.hardware,
-            versions=service.versions,
-            replica=service.replica,
             chat_template_kwargs=self.request.chat_template_kwargs,
             choices=[choice.record for choice in self.choices],
         )
@@ -71,7 +69,7 @@ class Completion:
     async def steps(self, client_left: Callable[[], Awaitable[None]]) -> AsyncGenerator[tuple[int, Step]]:
         """Yields (choice, step). By a choice's last step its capture is stored; by the end, all is billed."""
         async with self._storage() as storable:
-            job, reserved = await self._submit(storable)
+            job = await self._submit(storable)
             watch, charged = asyncio.create_task(_stop_when(client_left, job)), True
             try:
                 unfinished = len(job.rows)
@@ -89,15 +87,13 @@ class Completion:
             finally:
                 watch.cancel()
                 # Shielded, so that it is written even if this task is cancelled because the client left.
-                await asyncio.shield(self._bill(job, reserved, charged))
+                await asyncio.shield(self._settle(job, charged))
 
     @asynccontextmanager
     async def _storage(self) -> AsyncIterator[int]:
         """Holds room for the captures, and yields how many tokens each choice may then have."""
         store, longest, count = self._service.store, self._row.max_tokens, len(self.choices)
         if not (self._observer and self.prepared.condition.capture):
-            if store.failing and self._key is not LOCAL:  # the bill is an empty file
-                await asyncio.to_thread(store.check_room, 0)
             yield longest
             return
         fixed, each_token = self._observer.capture_bytes
@@ -116,13 +112,10 @@ class Completion:
         finally:
             self._artifacts.release(reserved)
 
-    async def _submit(self, longest: int) -> tuple[Job, int]:
-        """Returns the running job, and the tokens of the key's quota that it holds."""
-        prompt, count, quota = len(self._row.ids), len(self.choices), self._key.token_quota
-        if quota is not None:
-            await asyncio.to_thread(self._ledger.refresh)
+    async def _submit(self, longest: int) -> Job:
+        prompt, count = len(self._row.ids), len(self.choices)
         most = prompt + count * longest
-        reserved = self._ledger.reserve(most if self.request.reply_limit else prompt + count, most, quota)
+        reserved = await self._bill.reserve(most if self.request.reply_limit else prompt + count, most)
         try:
             max_tokens = (reserved - prompt) // count
             rows = [replace(self._row, seed=c.record.seed, max_tokens=max_tokens) for c in self.choices]
@@ -131,26 +124,24 @@ class Completion:
             job = Job(rows, self._key.name, self.request.stream)
             self._service.batcher.submit(job)
         except BaseException:
-            self._ledger.settle(reserved, 0)
+            self._bill.cancel()
             raise
-        return job, reserved
+        return job
 
-    async def _bill(self, job: Job, reserved: int, charged: bool) -> None:
+    async def _settle(self, job: Job, charged: bool) -> None:
         """Charges the work that was done, whether or not the client stayed for it."""
         await self._service.batcher.release(job)
-        prompt, completion = (job.prefilled, job.generated) if charged else (0, 0)
-        self._service.metrics.count_tokens(prompt, completion)
-        self._ledger.settle(reserved, prompt + completion)
-        if self._key is not LOCAL:
-            try:
-                await asyncio.to_thread(self._ledger.write)
-            except StorageError as error:  # the reply is sound, and the next write will include its tokens
-                log.error("%s", error)
+        await self._bill.settle(*((job.prefilled, job.generated) if charged else (0, 0)))
 
     async def _accept(self, choice: Choice, step: Step) -> None:
         choice.steps.append(step)
         if step.finish == "not_finite":
             raise ApiError(400, "not_finite", "The model's activations overflowed. Use a lower strength.")
+        check_finite(step.readings.values())
+        if step.finish and self.prepared.readers:
+            reply = Reply(choice.steps)
+            tokens = list(map(self._service.model.label, reply.ids))
+            choice.record.readings = ReplyReadings(ids=reply.ids, tokens=tokens, values=reply.readings)
         if step.finish and self._observer:
             await asyncio.to_thread(self._observe, self._observer, choice)
 
@@ -166,42 +157,34 @@ class Completion:
 
     def _checked_row(self) -> Row:
         request, model = self.request, self._service.model
-        ids = self._prompt_ids()
-        room = min(
-            model.context_length - len(ids), self._room_to_capture(len(ids)), self._room_for_logprobs()
+        ids = encode_within(
+            model.context_length - 1, "messages", model, self._messages, request.chat_template_kwargs
         )
+        room = min(model.context_length - len(ids), self._room_to_capture(len(ids)), self._room_to_list())
         row = Row(
             ids,
             self.prepared.condition.intervention,
             max_tokens=min(request.reply_limit or room, room),
             logprobs=request.top_logprobs if request.logprobs else None,
             capture=self.prepared.reads,
+            capture_after=self.prepared.scores_earlier_capture,
+            readers=self.prepared.readers,
             **request.sampling(),
         )
         model.check(row)
         return row
 
-    def _prompt_ids(self) -> list[int]:
-        context, options = self._service.model.context_length, self.request.chat_template_kwargs
-        characters = sum(len(message["content"]) + len(message.get("name", "")) for message in self._messages)
-        characters += len(json.dumps(options, ensure_ascii=False)) if options else 0
-        if characters > MAX_CHARACTERS_PER_TOKEN * context:  # too long to be worth tokenising
-            size = f"{characters} characters"
-        elif len(ids := self._service.model.encode(self._messages, template_options=options)) >= context:
-            size = f"{len(ids)} tokens"
-        else:
-            return ids
-        message = f"The messages have {size}, and the limit is {context - 1} tokens. Shorten them."
-        raise ApiError(400, "context_length_exceeded", message, "messages")
-
-    def _room_for_logprobs(self) -> int:
+    def _room_to_list(self) -> int:
+        """The longest reply whose log-probabilities and readings stay within the limit."""
         request = self.request
-        if not request.logprobs:
+        if not (each_token := request.logprobs + request.top_logprobs + len(self.prepared.readers)):
             return self._service.model.context_length
-        tokens = MAX_LOGPROBS // (request.n * (1 + request.top_logprobs))
+        tokens = MAX_LISTED_VALUES // (request.n * each_token)
         if (request.reply_limit or 1) > tokens:
-            message = f"A request may have {MAX_LOGPROBS:,} log-probabilities, which here is {tokens} tokens."
-            raise ApiError(400, "invalid_value", message, "max_completion_tokens")
+            message = f"A request may have {MAX_LISTED_VALUES:,} log-probabilities and readings"
+            raise ApiError(
+                400, "invalid_value", f"{message}, which here is {tokens} tokens.", "max_completion_tokens"
+            )
         return tokens
 
     def _room_to_capture(self, prompt_tokens: int) -> int:

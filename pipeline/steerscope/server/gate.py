@@ -18,7 +18,7 @@ from steerscope.server.settings import MAX_BODY_BYTES
 OPEN_PATHS = ("/health", "/docs", "/openapi.json")
 
 
-class Gate:
+class AccessGate:
     """Also counts and logs each request, by its route and its key's name: never a URL, header or body."""
 
     def __init__(self, app: ASGIApp, keys: KeyRing | None, metrics: Metrics) -> None:

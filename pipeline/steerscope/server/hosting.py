@@ -86,7 +86,17 @@ def _allow_open_files(count: int) -> None:
 
 @contextmanager
 def running(model: "Model", port: int = 0, **options: Any) -> Iterator[RunningServer]:
-    """Serves on loopback from a background thread, for a notebook or a script. `options` are `Settings`."""
+    """Serves on loopback from a background thread, for a notebook or a script.
+
+    Args:
+        model: From `ss.load`, with a chat template.
+        port: 0 picks a free one.
+        **options: The fields of `Settings`.
+
+    Example:
+        >>> with running(model, artifacts="served") as server:
+        ...     baseline = steerscope.edsl.connect(server.url)
+    """
     settings = Settings(**options)
     check_settings(settings, "127.0.0.1")
     with listen("127.0.0.1", port) as listener:

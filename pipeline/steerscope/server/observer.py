@@ -1,18 +1,17 @@
 """Turns one request's residuals into what its condition asks for: captures, probe scores and features."""
 
 import json
+import math
 import secrets
-from collections.abc import Mapping, Sequence
-
-import torch
+from collections.abc import Iterable, Mapping, Sequence
 
 from steerscope.api import Model
-from steerscope.backends.packed.edits import Schedule, Steering
 from steerscope.core import Capture, CaptureSpec
 from steerscope.core.rows import Reply
 from steerscope.core.vectors import Floats
+from steerscope.errors import SteerscopeError
 from steerscope.protocol import ChoiceRecord, ScoredRows
-from steerscope.server.conditions import Prepared
+from steerscope.server.conditions import PreparedCondition
 from steerscope.server.settings import MAX_CHARACTERS_PER_TOKEN
 
 _HEADER_BYTES, _LAYER_HEADER_BYTES = 600, 128  # of a capture's file, apart from its texts
@@ -20,7 +19,11 @@ _HEADER_BYTES, _LAYER_HEADER_BYTES = 600, 128  # of a capture's file, apart from
 
 class Observer:
     def __init__(
-        self, model: Model, prepared: Prepared, messages: Sequence[Mapping[str, str]], prompt: Sequence[int]
+        self,
+        model: Model,
+        prepared: PreparedCondition,
+        messages: Sequence[Mapping[str, str]],
+        prompt: Sequence[int],
     ) -> None:
         assert prepared.reads
         self._model, self._prepared, self._spec = model, prepared, prepared.reads
@@ -38,20 +41,15 @@ class Observer:
         return header + rows * row, each_token if spec.source == "generation" else 0
 
     def capture_file(self, reply: Reply, unguessable: bool) -> bytes:
-        data = self._capture(reply, _residuals(reply), self._spec).to_bytes()
+        data = self._capture(reply, reply.steps[-1].captured, self._spec).to_bytes()
         return _with_nonce(data) if unguessable else data
 
     def score(self, reply: Reply, record: ChoiceRecord) -> None:
         """Probes and features read the residuals after steering, whichever stage is captured."""
-        condition, dictionary, residuals = (
-            self._prepared.condition,
-            self._prepared.dictionary,
-            _residuals(reply),
-        )
+        condition, dictionary, last = self._prepared.condition, self._prepared.dictionary, reply.steps[-1]
         if not (condition.probes or dictionary):
             return
-        if self._spec.stage == "before_steering":
-            residuals = self._steered(residuals)
+        residuals = last.captured_after if self._prepared.scores_earlier_capture else last.captured
         capture = self._capture(reply, residuals, self._spec.model_copy(update={"stage": "after_steering"}))
         record.probe_scores = {name: p.score(capture).tolist() for name, p in condition.probes.items()}
         record.probe_logits = {name: p.logit(capture).tolist() for name, p in condition.probes.items()}
@@ -65,7 +63,8 @@ class Observer:
             cut_off=capture.examples[0].cut_off,
         )
 
-    def _capture(self, reply: Reply, residuals: Floats, spec: CaptureSpec) -> Capture:
+    def _capture(self, reply: Reply, residuals: Floats | None, spec: CaptureSpec) -> Capture:
+        assert residuals is not None
         return Capture.from_residuals(
             residuals,
             len(self._prompt),
@@ -79,19 +78,11 @@ class Observer:
             cut_off=reply.finish == "length",
         )
 
-    def _steered(self, residuals: Floats) -> Floats:
-        """Applies each layer's own edits, as the forward pass did just after it was read."""
-        schedule = Schedule(self._prepared.condition.intervention, len(self._prompt))
-        steering = Steering.of([schedule.at(at) for at in range(len(residuals))], torch.device("cpu"))
-        layers = torch.from_numpy(residuals).to(self._model.network.dtype).unbind(1)
-        steered = [steering.apply(layer, rows) for layer, rows in zip(self._spec.layers, layers, strict=True)]
-        return torch.stack(steered, dim=1).float().numpy()
 
-
-def _residuals(reply: Reply) -> Floats:
-    residuals = reply.steps[-1].captured
-    assert residuals is not None
-    return residuals
+def check_finite(readings: Iterable[float]) -> None:
+    """JSON has no infinities."""
+    if not all(map(math.isfinite, readings)):
+        raise SteerscopeError("A reading overflowed. Use a reader with smaller weights.")
 
 
 def _with_nonce(file: bytes) -> bytes:

@@ -35,4 +35,4 @@ def keep_replica_on_loopback() -> None:
     if is_loopback(address := ray.util.get_node_ip_address()):
         add_port = replica.add_port_to_grpc_server
         own = f"[{address}]:0" if ":" in address else f"{address}:0"
-        replica.add_port_to_grpc_server = lambda server, _address: add_port(server, own)  # type: ignore[assignment]
+        replica.add_port_to_grpc_server = lambda server, _address: add_port(server, own)

@@ -72,12 +72,19 @@ async def _events(
 
     def delta(index: int, step: Step) -> dict[str, Any]:
         text, entries = aligners[index].push(step) if aligners else (step.text, None)
-        return {
+        choice = {
             "index": index,
             "delta": {"content": text},
             "logprobs": None if entries is None else _logprobs(entries),
             "finish_reason": step.finish,
         }
+        if step.readings:
+            choice["steerscope"] = {
+                "id": step.token,
+                "token": model.label(step.token),
+                "readings": step.readings,
+            }
+        return choice
 
     item, unfinished = first, len(completion.choices)
     async with aclosing(steps):

@@ -2,15 +2,27 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from steerscope.protocol import Capabilities, CaptureReference, Condition, Deleted, Listing, ModelCard, Usage
+from steerscope.protocol import (
+    AnalysisReply,
+    Capabilities,
+    CaptureReference,
+    Condition,
+    Deleted,
+    Listing,
+    ModelCard,
+    Usage,
+)
 from steerscope.server.accounts import Artifacts
+from steerscope.server.analysis import Analysis, Plan
+from steerscope.server.analysis_requests import AnalysisRequest, LensRequest, ReadRequest, TraceRequest
 from steerscope.server.bodies import BoundedRoute
 from steerscope.server.chat_request import ChatRequest
 from steerscope.server.completion import Completion
@@ -49,18 +61,32 @@ router = APIRouter(route_class=BoundedRoute, dependencies=[Depends(HTTPBearer(au
 @router.post("/v1/chat/completions")
 async def create_chat_completion(body: ChatRequest, request: Request) -> Response:
     """As OpenAI's, with a `steerscope` field that records how the reply came about."""
-
-    async def client_left() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-
     service, key = await _service(request), await _key(request)  # the busy route skips Depends
     # Handing work to a thread costs more than preparing a short prompt from a folder does.
     quick = service.store.folder and len(await request.body()) <= QUICK_BODY_BYTES
+    quick = quick and not (body.intervention.edits or body.readers)
     prepare = partial(Completion, service, body, key)
     completion = prepare() if quick else await asyncio.to_thread(prepare)
     reply = streamed_reply if body.stream else whole_reply
-    return await reply(completion, completion.steps(client_left), service.model)
+    return await reply(completion, completion.steps(partial(_client_left, request)), service.model)
+
+
+@router.post("/v1/read", response_model=AnalysisReply)
+async def read(body: ReadRequest, request: Request) -> Response:
+    """What probes, directions and autoencoder features read at each token of a prompt, as `Model.read`."""
+    return await _analyse(Analysis.plan_read, body, request)
+
+
+@router.post("/v1/lens", response_model=AnalysisReply)
+async def lens(body: LensRequest, request: Request) -> Response:
+    """Each level's guess at the next token, at any positions and with tracked tokens, as `Model.lens`."""
+    return await _analyse(Analysis.plan_lens, body, request)
+
+
+@router.post("/v1/trace", response_model=AnalysisReply)
+async def trace(body: TraceRequest, request: Request) -> Response:
+    """The layers × positions map of activation patching, as `Model.trace`."""
+    return await _analyse(Analysis.plan_trace, body, request)
 
 
 @router.get("/v1/models")
@@ -72,7 +98,7 @@ def list_models(service: Served, artifacts: Owned, key: Caller) -> Listing[Model
 
 @router.post("/v1/models")
 def register_condition(condition: Condition, service: Served, artifacts: Owned, key: Caller) -> ModelCard:
-    """Gives a model name to an intervention, a capture, probes or SAE features. Repeating it is harmless."""
+    """Gives a model name to a condition. Repeating it is harmless."""
     return ModelCard(
         id=service.conditions.register(condition, artifacts, key.storage_quota), created=_STARTED
     )
@@ -161,6 +187,21 @@ async def health(service: Served) -> dict[str, str]:
 @router.get("/metrics", response_class=Response)
 async def metrics(service: Served) -> Response:
     return Response(service.metrics.render(), media_type=CONTENT_TYPE_LATEST)
+
+
+async def _analyse(
+    plan: Callable[[Analysis, Any], Plan], body: AnalysisRequest, request: Request
+) -> Response:
+    analysis = Analysis(await _service(request), body, await _key(request))
+    planned = await asyncio.to_thread(plan, analysis, body)
+    return Response(
+        await analysis.run(planned, partial(_client_left, request)), media_type="application/json"
+    )
+
+
+async def _client_left(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
 
 
 def _no_capture(capture_id: str) -> ApiError:

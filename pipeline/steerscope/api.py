@@ -32,7 +32,15 @@ from steerscope.model.text import Prompt
 
 
 class Model(LanguageModel):
-    """A chat model to steer and to look inside. Made by `load`."""
+    """A chat model to steer and to look inside. Made by `load`.
+
+    Attributes:
+        network: The transformers model. Nothing here changes it.
+        tokenizer: Its tokenizer.
+        blocks: Its layers.
+        context_length: The most tokens of prompt and reply together.
+        token_count: The size of the vocabulary, without padding.
+    """
 
     def lens(
         self,
@@ -41,7 +49,7 @@ class Model(LanguageModel):
         *,
         raw: bool = False,
         position: readout.Positions = -1,
-        track: Token | Iterable[Token] = (),
+        track: Token | Iterable[Token] | None = None,
         top: int = 10,
         tuned: TunedLens | None = None,
         lens: str | Translator | None = None,
@@ -270,7 +278,7 @@ class Model(LanguageModel):
     def pair_activations(
         self, pairs: Sequence[Pair] | PathLike, layers: Sequence[int] | None = None
     ) -> means.PairActivations:
-        """The pooled residuals of `pairs` at `layers` (by default all), from which any subset can be fitted."""
+        """The pooled residuals of `pairs` at `layers` (by default all), to fit any subset of them."""
         return means.read_activations(
             self, list_pairs(pairs), range(len(self.blocks)) if layers is None else layers
         )
@@ -296,6 +304,18 @@ def load(
     dtype: str | torch.dtype | None = None,
     backend: str = "packed",
 ) -> Model:
-    """A hub name or a folder, in float32, on CUDA or MPS if there is one; or a loaded model, as it is."""
+    """Loads any decoder that transformers does. Remote code is never run.
+
+    Args:
+        source: A hub name, a folder, a PEFT adapter, or a transformers model that you have loaded.
+        tokenizer: For a model that you have loaded, if its own cannot be found.
+        revision: A branch, tag or commit on the hub.
+        device: By default CUDA or MPS, if there is one.
+        dtype: By default float32.
+        backend: "packed" runs many texts in one pass. "plain" runs one at a time, through hooks.
+
+    Example:
+        >>> model = ss.load("HuggingFaceTB/SmolLM2-135M-Instruct")
+    """
     check_backend(backend)
     return Model(*load_parts(source, tokenizer, revision, device, dtype), backend)

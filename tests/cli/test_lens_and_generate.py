@@ -96,3 +96,21 @@ def test_thinking_reaches_the_template_only_when_asked_for(monkeypatch, capsys, 
     for command in ("lens", "generate"):
         assert output(command, "Hi") == output(command, "Hi Answer.", "--raw")
         assert output(command, "Hi", "--thinking") == output(command, "Hi Think.", "--raw")
+
+
+def test_lens_tracks_a_token_at_every_position_and_draws_it(run, tiny_model, tmp_path):
+    flags = ["--position", "all", "--track", " class", "--plot", tmp_path / "lens.svg", "--json"]
+    expected = tiny_model.lens("Hi", position="all", track=" class")
+    assert json.loads(run("lens", "Hi", *flags)[1])["tracked_ranks"] == expected.tracked_ranks.tolist()
+    assert "<svg" in (tmp_path / "lens.svg").read_text(encoding="utf-8")
+    assert "whole number" in run("lens", "Hi", "--position", "last")[2]
+
+
+@pytest.mark.parametrize(
+    ("flag", "text", "positions"), [("--positions", "2,-1", [2, -1]), ("--scope", "all", "all")]
+)
+def test_generate_steers_the_chosen_positions(run, tiny_model, tmp_path, flag, text, positions):
+    (direction := random_direction(tiny_model, 0)).save(tmp_path / "d")
+    out = run("generate", "Hi", "--steer", f"{tmp_path}/d=3", flag, text, "--max-tokens", 6)[1]
+    assert out == tiny_model.generate("Hi", direction.steer(3, positions), max_tokens=6) + "\n"
+    assert out != tiny_model.generate("Hi", direction.steer(3), max_tokens=6) + "\n"

@@ -65,7 +65,11 @@ def test_a_lenss_table_has_top_and_tracked_tokens(results):
     assert table[table["rank"] == 1].token_id.tolist() == grid.ids[..., 0].ravel().tolist()
     tracked = table[table.tracked].pivot(index="position", columns="layer", values="rank")
     assert tracked.to_numpy().tolist() == grid.tracked_ranks[..., 0].tolist()
-    assert results["ladder"].to_pandas().equals(table[table.position == 6].reset_index(drop=True))
+    assert (
+        results["ladder"]
+        .to_pandas()
+        .equals(table[table.position == grid.position[-1]].reset_index(drop=True))
+    )
 
 
 def test_the_other_tables_hold_their_results(results):

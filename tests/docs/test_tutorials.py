@@ -4,7 +4,7 @@ from tests.docs.tutorials import FOLDER, pictures, run_page
 from tests.support.tiny import make_tiny
 
 # What a page needs of the tiny model that stands in for the real one.
-NEEDS = {"fact": {"added_tokens": [" France", " Japan", " Paris", " Tokyo"], "num_hidden_layers": 30}}
+NEEDS = {"fact": {"added_tokens": [" France", " Japan", " Paris", " Tokyo"], "num_hidden_layers": 8}}
 
 
 @pytest.mark.usefixtures("hosted_service")

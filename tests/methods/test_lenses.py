@@ -34,6 +34,11 @@ def test_one_position_of_many_is_that_positions_lens(tiny_model):
         many.at(6)
 
 
+def test_residuals_of_the_wrong_shape_are_refused(tiny_model):
+    with pytest.raises(ss.SteerscopeError, match=r"\[\.\.\., 4, 128\], not \[3, 7\]"):
+        tiny_model.readout(np.zeros((3, 7)))
+
+
 def test_a_new_lens_takes_a_translator_and_a_line(tiny_model, monkeypatch):
     class Reversed(LogitLens):
         name = "reversed"

@@ -48,6 +48,12 @@ def test_the_last_residual_recovers_the_clean_log_probability(padded_model):
     assert json.loads(json.dumps(trace.to_dict()))["effects"] == trace.effects.tolist()
 
 
+def test_the_plain_back_end_gives_the_same_map(tiny_model):
+    plain = ss.load(tiny_model.network, tiny_model.tokenizer, backend="plain")
+    found, expected = (model.trace(CLEAN, CORRUPT, 5, point="mlp", raw=True) for model in (plain, tiny_model))
+    np.testing.assert_allclose(found.effects, expected.effects, atol=1e-4)
+
+
 def test_small_steps_give_the_same_map(tiny_model):
     ids = [tiny_model.encode(text, raw=True) for text in (CLEAN, CORRUPT)]
     assert max(tracing.trace_in_steps(tiny_model, *ids, 5, 6, tokens_per_pass=8)) <= 3 * len(ids[0])
@@ -60,7 +66,7 @@ def test_small_steps_give_the_same_map(tiny_model):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"corrupt": "If the object"}, r"has 7 tokens .* has 4, .* From position 3 they read \[' class'"),
+        ({"corrupt": "If the object"}, r"has 6 tokens .* has 3, .* From position 2 they read \[' class'"),
         ({"corrupt": CLEAN}, "are the same"),
         ({"answer": " value type"}, "must be one token, but ' value type' is 2: ' value', ' type'"),
         ({"answer": ""}, "The answer is empty"),

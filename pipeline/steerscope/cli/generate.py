@@ -5,7 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,7 +14,7 @@ from steerscope.errors import SteerscopeError
 
 if TYPE_CHECKING:
     from steerscope.api import Model
-    from steerscope.core import Direction, Intervention, Row, Scope
+    from steerscope.core import Direction, Intervention, Positions, Row
 
 Raw = Annotated[bool, typer.Option("--raw", help="Continue the text as it is, with no chat template.")]
 Thinking = Annotated[bool, typer.Option("--thinking", help="Let a reasoning model think first.")]
@@ -31,8 +31,13 @@ def generate(
     model: ModelName,
     prompts: Annotated[list[str], typer.Argument(metavar="PROMPT...", help="One or more prompts.")],
     steer: Steer = None,
-    scope: Annotated[
-        Literal["generated_tokens", "prompt", "all"], typer.Option(help="Which tokens are steered.")
+    positions: Annotated[
+        str,
+        typer.Option(
+            "--positions",
+            "--scope",
+            help="What is steered: generated_tokens, prompt, all, or indices as in 4,5.",
+        ),
     ] = "generated_tokens",
     max_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 64,
     temperature: Annotated[float, typer.Option(min=0, help="0 is greedy.")] = 0.0,
@@ -47,13 +52,13 @@ def generate(
     device: Device = None,
 ) -> None:
     """Reply to prompts, steered or not."""
-    steering = parse_steering(steer or [])
+    steering, where = parse_steering(steer or []), _parse_positions(positions)
 
     from steerscope.api import load
     from steerscope.core import Row
 
     loaded = load(model, device=device)
-    intervention = steering_for(loaded, steering, transfer, scope)
+    intervention = steering_for(loaded, steering, transfer, where)
     rows = [
         Row(
             loaded.encode(prompt, raw, thinking=thinking),
@@ -99,7 +104,7 @@ def steering_for(
     model: "Model",
     steering: list[tuple["Direction", float]],
     transfer: bool,
-    scope: "Scope" = "generated_tokens",
+    positions: "Positions" = "generated_tokens",
 ) -> "Intervention":
     from steerscope.core import Intervention
 
@@ -107,8 +112,17 @@ def steering_for(
     for direction, strength in steering:
         usable = model.transfer(direction) if transfer else direction
         usable.check(model.identity)
-        total += usable.steer(strength, scope)
+        total += usable.steer(strength, positions)
     return total
+
+
+def _parse_positions(text: str) -> "Positions":
+    from steerscope.core.edits import position_fields
+
+    listed = re.fullmatch(r"-?[0-9]{1,9}(, ?-?[0-9]{1,9})*", text)
+    positions: Any = [int(index) for index in text.split(",")] if listed else text
+    position_fields(positions)  # so that a mistake shows before the model loads
+    return positions
 
 
 def _pieces(model: "Model", row: "Row") -> Iterable[str]:

@@ -55,7 +55,7 @@ def lens(
         intervention,
         raw=raw,
         position="all" if position == "all" else int(position),
-        track=track or (),
+        track=track,
         lens=translator or ("tuned" if tuned else None),
         thinking=thinking,
     )

@@ -32,9 +32,16 @@ def plot_capture(capture: Result, labels: Sequence[Hashable] | None) -> Chart:
         style.heading(figure, "The first two principal components", note)
         for number, layer in enumerate(layers, 1):
             axes = figure.add_subplot(lines, columns, number)
-            points, share = _components(capture[layer][rows])
+            (x, y), share = _components(capture[layer][rows])
             dots = [
-                axes.scatter(*points[row_labels == group].T, s=20, color=colour, alpha=0.7, linewidths=0)
+                axes.scatter(
+                    x[row_labels == group],
+                    y[row_labels == group],
+                    s=20,
+                    color=colour,
+                    alpha=0.7,
+                    linewidths=0,
+                )
                 for group, colour in zip(groups, [BLUE] if labels is None else SERIES, strict=False)
             ]
             axes.set_title(f"Layer {layer}", fontsize=10)
@@ -63,7 +70,7 @@ def _components(rows: np.ndarray) -> tuple[np.ndarray, float]:
     centred = rows - rows.mean(axis=0, dtype=np.float64)
     variances, vectors = np.linalg.eigh(centred @ centred.T)
     largest = variances[:-3:-1].clip(min=0)
-    return vectors[:, :-3:-1] * np.sqrt(largest), largest.sum() / (variances.sum() or 1)
+    return (vectors[:, :-3:-1] * np.sqrt(largest)).T, largest.sum() / (variances.sum() or 1)
 
 
 def _frame(axes: Axes) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import Normalize
+from matplotlib.colors import Colormap, Normalize
 from matplotlib.ticker import MaxNLocator
 
 from steerscope.display import Result, style
@@ -37,7 +37,10 @@ def plot_readings(readings: Result) -> Chart:
             colours, scale = _scale(values)
             axes = add_axes(_MARGIN, index * panel + _GAP, width - 2 * _MARGIN, _LINE * lines)
             axes.set_title(style.spelt(name, 48))
-            _draw_text(axes, texts, places, colours(scale(values[-len(texts) :])))
+            shades = colours(scale(values))
+            if not 0 <= scale(values[0], clip=False) <= 1:
+                shades[0] = style.GREY(0.6)
+            _draw_text(axes, texts, places, shades[-len(texts) :])
             legend = add_axes(width - _BAR - 2 * _MARGIN, index * panel + _GAP - 0.29, _BAR, 0.07)
             style.colour_bar(axes, colours, scale, cax=legend, orientation="horizontal", ticks=MaxNLocator(4))
             legend.tick_params(labelsize=8, pad=2)
@@ -52,14 +55,14 @@ def _wrap(texts: Sequence[str]) -> list[tuple[int, int]]:
     keeps_lines = sum(text.endswith("↵") for text in texts) < _MOST_LINES
     places, column, line = [], 0, 0
     for text in texts:
-        if column + len(text) > _LETTERS:
+        if column + len(text) >= _LETTERS:
             column, line = 0, line + 1
         places.append((column, line))
         column = _LETTERS if keeps_lines and text.endswith("↵") else column + len(text)
     return places
 
 
-def _scale(values: np.ndarray) -> tuple[style.LinearSegmentedColormap, Normalize]:
+def _scale(values: np.ndarray) -> tuple[Colormap, Normalize]:
     """Position 0 does not set the scale, because its residual dwarfs the rest."""
     usual = values[1:] if len(values) > 1 else values
     reach = float(np.abs(usual).max()) or 1.0
@@ -72,11 +75,16 @@ def _draw_text(
     axes: Axes, texts: Sequence[str], places: Sequence[tuple[int, int]], colours: np.ndarray
 ) -> None:
     boxes = []
-    for text, (column, line), colour in zip(texts, places, colours, strict=True):
-        left, right, top, bottom = column, column + len(text), line + 0.06, line + 0.94
+    # Two boxes share the space between their words.
+    shifts = [0.5 * text.startswith(" ") for text in (*texts, " ")]
+    for index, (text, (column, line), colour) in enumerate(zip(texts, places, colours, strict=True)):
+        left, right = column + shifts[index], column + len(text) + shifts[index + 1]
+        top, bottom = line + 0.06, line + 0.94
         boxes.append([(left, top), (right, top), (right, bottom), (left, bottom)])
         ink = style.ink_on(colour)
-        axes.text((left + right) / 2, line + 0.66, text, color=ink, ha="center", va="baseline", **TOKEN_FONT)
+        axes.text(
+            column + len(text) / 2, line + 0.66, text, color=ink, ha="center", va="baseline", **TOKEN_FONT
+        )
     axes.add_collection(PolyCollection(boxes, facecolors=colours, edgecolors=LIGHT.paper, linewidths=0.5))
     axes.set(xlim=(0, _LETTERS), ylim=(places[-1][1] + 1, 0))
     axes.set_axis_off()

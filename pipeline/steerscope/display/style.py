@@ -114,7 +114,7 @@ def colour_bar(axes: Axes, colours: Any, scale: Normalize, **options: Any) -> Co
     return bar
 
 
-def ink_on(paper: tuple[float, ...]) -> str:
+def ink_on(paper: Any) -> str:
     return "#ffffff" if 0.3 * paper[0] + 0.59 * paper[1] + 0.11 * paper[2] < 0.52 else LIGHT.ink
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from steerscope import progress
-from steerscope.core import Capture, CaptureSpec, Intervention
+from steerscope.core import Capture, CaptureSpec, Forward, Intervention
 from steerscope.core.rows import Reply, Row, Step, check_settings
 from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
@@ -38,7 +38,8 @@ def capture(
     settings: dict[str, Any],
 ) -> Capture:
     check_settings(settings)
-    model.identity.check_layers(spec.layers)
+    identity = model.identity
+    identity.check_layers(spec.layers)
     if (spec.source == "replay") != (replies is not None):
         raise SteerscopeError('Replies go with source="replay", and that source needs them.')
     if replies is not None and len(replies) != len(prompts):
@@ -58,7 +59,7 @@ def capture(
             residuals,
             len(ids[index]),
             spec,
-            model.identity,
+            identity,
             text,
             reply,
             interventions[index],
@@ -93,12 +94,10 @@ def _replayed(
     texts = [
         prompt + (model.vocabulary.tokenize(replies[i]) if replies else []) for i, prompt in enumerate(ids)
     ]
-    found = model.replay(
-        texts,
-        [layer + 1 for layer in spec.layers],
-        interventions,
-        prompt_lengths=[len(prompt) for prompt in ids],
-        before_steering=spec.stage == "before_steering",
-        description="Capturing",
-    )
-    return (_Text(i, residuals, texts[i], replies[i] if replies else None) for i, residuals in found)
+    before = spec.stage == "before_steering"
+    requests = [
+        Forward(text, steer, spec.sites, prompt_length=len(prompt), before_edits=before)
+        for text, prompt, steer in zip(texts, ids, interventions, strict=True)
+    ]
+    for index, output in model.forward(requests, "Capturing"):
+        yield _Text(index, output.activations, texts[index], replies[index] if replies else None)

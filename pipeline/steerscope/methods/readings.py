@@ -100,8 +100,9 @@ def read(
     """`Model.read` of a prompt's ids, in one forward pass."""
     if not readers:
         raise SteerscopeError('There is nothing to read. Give readers by name, as in {"risk": probe}.')
+    identity = model.identity
     for reader in readers.values():
-        reader.check(model.identity)
+        reader.check(identity)
     sites = list(dict.fromkeys(reader.site for reader in readers.values()))
     [(_, output)] = model.forward([Forward(ids, intervention, sites)])
     if not np.isfinite(output.activations).all():

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from steerscope import progress
-from steerscope.backends.head import slices
 from steerscope.backends.networks import find_blocks, input_device
 from steerscope.backends.packed.backend import PackedBackend
 from steerscope.backends.plain import PlainBackend
@@ -102,11 +101,14 @@ class LanguageModel:
         template_options: TemplateOptions | None = None,
         chat_template_kwargs: TemplateOptions | None = None,
     ) -> list[int]:
-        """Through the chat template, unless `raw` or the model has none.
+        """A prompt's token ids, through the chat template if the model has one.
 
-        A reasoning model answers at once, unless `thinking`. `template_options`, or by its other name
-        `chat_template_kwargs`, holds variables for the template, and wins over `thinking`.
-        A last message of the assistant's is continued.
+        Args:
+            prompt: A user's message, or a conversation. A last message of the assistant's is continued.
+            raw: Leaves out the chat template.
+            thinking: Lets a reasoning model think, which otherwise answers at once.
+            template_options: Variables for the template. They win over `thinking`.
+            chat_template_kwargs: Another name for `template_options`.
         """
         if template_options is None:
             template_options = chat_template_kwargs
@@ -164,7 +166,7 @@ class LanguageModel:
         return replies[0].text if alone else [reply.text for reply in replies]
 
     def complete(self, rows: Iterable[Row], description: str = "Generating") -> list[Reply]:
-        """Each row's whole reply, with its steps. `description` labels the progress bar."""
+        """The whole reply to each of the `rows`, with its steps. `description` labels the progress bar."""
         rows = list_rows(rows)
         steps: list[list[Step]] = [[] for _ in rows]
         with progress.bar(description, sum(row.max_tokens for row in rows)) as advance:
@@ -225,7 +227,13 @@ class LanguageModel:
         intervention: Interventions = None,
         levels: Sequence[int] | None = None,
     ) -> list[Floats]:
-        """[positions, levels, hidden] for each list of ids, taken as a prompt. Level k + 1 is layer k."""
+        """An array [positions, levels, hidden] for each text.
+
+        Args:
+            texts: Lists of token ids, each taken as a prompt.
+            intervention: One for all texts, or one for each.
+            levels: Level 0 is the embedding, and k + 1 is layer k. By default, all.
+        """
         found = dict(self.stream_residuals(texts, levels, intervention))
         return [found[index] for index in range(len(texts))]
 
@@ -236,10 +244,18 @@ class LanguageModel:
         intervention: Interventions = None,
         prompt_lengths: Sequence[int] | None = None,
         first_positions: Sequence[int] | None = None,
-        before_steering: bool = False,
         description: str = "Reading",
     ) -> Iterator[tuple[int, Floats]]:
-        """Like `residuals`, but yields (index, residuals) in any order, so that memory stays flat."""
+        """Like `residuals`, but yields (index, array) in any order, so that memory stays flat.
+
+        Args:
+            texts: Lists of token ids.
+            levels: Level 0 is the embedding, and k + 1 is layer k. By default, all.
+            intervention: One for all texts, or one for each.
+            prompt_lengths: How much of each text is its prompt. By default, all of it.
+            first_positions: Where to start reading in each text.
+            description: The progress bar's label.
+        """
         all_levels = range(len(self.blocks) + 1)
         levels = all_levels if levels is None else levels
         if not (len(levels) and set(levels) <= set(all_levels)):
@@ -254,7 +270,6 @@ class LanguageModel:
                 sites,
                 range(first_positions[index], len(ids)) if first_positions else None,
                 prompt_length=prompt_lengths[index] if prompt_lengths else None,
-                before_edits=before_steering,
             )
             for index, (ids, steer) in enumerate(
                 zip(texts, one_for_each(intervention, len(texts)), strict=True)
@@ -263,16 +278,11 @@ class LanguageModel:
         return ((index, output.activations) for index, output in self.forward(requests, description))
 
     def logits(self, residuals: Floats | Tensor) -> Tensor:
-        """The final norm and head: from [..., hidden] to [..., token_count], on the model's device."""
+        """The final norm and head: from `residuals`, [..., hidden], to [..., token_count] on the device."""
         flat = torch.as_tensor(residuals).to(self.device).reshape(-1, residuals.shape[-1])
         return self.backend.logits(flat)[:, : self.token_count].reshape(
             *residuals.shape[:-1], self.token_count
         )
-
-    def logit_slices(self, residuals: Floats) -> Iterator[tuple[slice, Tensor]]:
-        """`logits` of [n, hidden] residuals, a slice of them at a time, so that memory stays flat."""
-        for part in slices(len(residuals), self.token_count, self.device):
-            yield part, self.logits(residuals[part])
 
     def forced_batches(self, layer: int, exchanges: Sequence[Exchange], count: int) -> list[ForcedBatch]:
         """For training a vector at `layer` by teacher forcing: the exchanges, dealt into `count` batches."""
@@ -285,7 +295,7 @@ class LanguageModel:
         self._check_row(row, self._identity_once())
 
     def check_forward(self, request: Forward) -> None:
-        """Refuses a forward pass that this model cannot run."""
+        """Refuses a `request` that this model cannot run."""
         self._check_forward(request, "The text", self._identity_once())
 
     def _identity_once(self) -> _Identity:

@@ -87,7 +87,7 @@ class Lens(Plotted):
     def at(self, position: int) -> Self:
         """The lens at one `position` of the prompt. A negative one counts from the end."""
         read = self.position if isinstance(self.position, list) else [self.position]
-        wanted = position + len(self.prompt_ids) if position < 0 else position
+        wanted = position + len(self.prompt_ids) if position in range(-len(self.prompt_ids), 0) else position
         if wanted not in read:
             raise SteerscopeError(f'Position {position} was not read. Pass position="all" to model.lens.')
         if not isinstance(self.position, list):

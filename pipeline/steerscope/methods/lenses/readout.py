@@ -43,11 +43,12 @@ def lens_in_steps(
     translator: Translator,
     intervention: Intervention | None = None,
     position: Positions = -1,
-    track: Token | Iterable[Token] = (),
+    track: Token | Iterable[Token] | None = None,
     top: int = 10,
 ) -> Steps[Lens]:
     """`Model.lens` of a prompt's ids."""
     positions = _list_positions(position, len(ids))
+    track = () if track is None else track
     listed = track if isinstance(track, Iterable) and not isinstance(track, str) else [track]
     tracked = list(dict.fromkeys(token_id(model, token, "A tracked token") for token in listed))
     _check_size(model, len(positions), top, len(tracked))
@@ -81,10 +82,14 @@ def guesses_in_steps(
 ) -> Steps[Guesses]:
     """Of [..., L + 1, hidden] residuals, a few positions at a time, so that memory stays flat."""
     _check_size(model, 1, top, len(tracked))
-    levels, hidden = len(model.blocks) + 1, residuals.shape[-1]
-    by_position = residuals.reshape(-1, *residuals.shape[-2:])
+    levels, hidden = len(model.blocks) + 1, model.network.config.get_text_config().hidden_size
+    if residuals.shape[-2:] != (levels, hidden) or not residuals.size:
+        raise SteerscopeError(
+            f"The lens reads residuals [..., {levels}, {hidden}], not {list(residuals.shape)}."
+        )
+    by_position = residuals.reshape(-1, levels, hidden)
     count, parts = max(_RESIDUALS_AT_ONCE // levels, 1), []
-    for start in range(0, max(len(by_position), 1), count):
+    for start in range(0, len(by_position), count):
         translated = translator.translate(by_position[start : start + count])
         logits = model.logits(translated.reshape(-1, hidden)).unflatten(0, translated.shape[:2])
         if final_logits is not None and final_logits.size:

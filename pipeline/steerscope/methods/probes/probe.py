@@ -141,11 +141,11 @@ class Probe(_Header, Stored):
         return rows @ self.weights + self.bias
 
     def steer(self, *arguments: Any, **options: Any) -> Intervention:
-        """`Direction.steer` along `direction`, at the point that the probe reads."""
+        """Steers along `direction`, at the probe's point. The arguments are those of `Direction.steer`."""
         return self.direction.steer(*arguments, **{"point": self.spec.point, **options})
 
     def project_out(self, *arguments: Any, **options: Any) -> Intervention:
-        """`Direction.project_out` of `direction`, at the point that the probe reads."""
+        """Ablates `direction`, at the probe's point. The arguments are those of `Direction.project_out`."""
         return self.direction.project_out(*arguments, **{"point": self.spec.point, **options})
 
     def __eq__(self, other: object) -> bool:

@@ -5,9 +5,8 @@ import pytest
 from playwright.sync_api import Error
 
 from tests.conformance.cases import TOLERANCE, check_steps, make_model
-from tests.support.browser import new_visitor
 from tests.support.graph_cases import each_refused_case, each_supported_case, expected_on, finish_reading
-from tests.support.parity import open_model, shipped_model
+from tests.support.parity import open_without_fallback, shipped_model
 from tests.support.sites import build_site
 
 STEEP = 1e9
@@ -27,10 +26,8 @@ def weights(site):
 
 @pytest.fixture(scope="module", params=["cpu", "webgpu"])
 def model(request, browser, site):
-    options = {"backend": request.param, "precision": "float32"}
-    with new_visitor(browser) as visitor, open_model(visitor.new_page(), site, **options) as opened:
+    with open_without_fallback(browser, site, request.param) as opened:
         yield opened
-        assert opened.status == {**options, "replay": request.param == "webgpu", "notices": []}
 
 
 def as_slider(model, name, spec, key="vector"):

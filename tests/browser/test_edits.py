@@ -8,9 +8,8 @@ from playwright.sync_api import Error
 
 from bench.browser.probe import run_probe
 from steerscope.reference import PlacedTerm
-from tests.support.browser import new_visitor
 from tests.support.firefox import FIREFOX, needs_firefox
-from tests.support.parity import open_model, read_manifest, reference_of
+from tests.support.parity import open_without_fallback, read_manifest, reference_of
 
 PROMPT, FORCED = list(range(40, 52)), [60, 61, 62]
 LENGTH = len(PROMPT) + len(FORCED) - 1
@@ -23,13 +22,11 @@ on_gpu = pytest.mark.parametrize("model", ["webgpu"], indirect=True)
 
 @pytest.fixture(scope="module", params=["cpu", "webgpu"])
 def model(request, browser, tiny_site):
-    options = {"backend": request.param, "precision": "float32"}
-    with new_visitor(browser) as visitor, open_model(visitor.new_page(), tiny_site, **options) as opened:
+    with open_without_fallback(browser, tiny_site, request.param) as opened:
         add_slider(opened, "a", A)
         add_slider(opened, "b", B, lowVectors={"0": LOW.tolist()})
         add_slider(opened, "zero", 0 * A)
         yield opened
-        assert opened.status == {**options, "replay": request.param == "webgpu", "notices": []}
 
 
 @pytest.fixture(scope="module")

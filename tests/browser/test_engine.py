@@ -7,12 +7,11 @@ from playwright.sync_api import Error
 from steerscope.backends.loop_guard import REPEAT_LIMITS, LoopGuard
 from steerscope.core import Direction, Row
 from steerscope.reference import softmax
-from tests.support.browser import new_visitor
 from tests.support.parity import (
     assert_lenses_match,
     assert_run_matches,
     forced_run,
-    open_model,
+    open_without_fallback,
     read_manifest,
     reference_of,
     shipped_model,
@@ -24,10 +23,8 @@ on_cpu = pytest.mark.parametrize("model", ["cpu"], indirect=True)
 
 @pytest.fixture(scope="module", params=["cpu", "webgpu"])
 def model(request, browser, tiny_site):
-    options = {"backend": request.param, "precision": "float32"}
-    with new_visitor(browser) as visitor, open_model(visitor.new_page(), tiny_site, **options) as opened:
+    with open_without_fallback(browser, tiny_site, request.param) as opened:
         yield opened
-        assert opened.status == {**options, "replay": request.param == "webgpu", "notices": []}
 
 
 @pytest.fixture(scope="module")

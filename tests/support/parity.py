@@ -8,6 +8,7 @@ import numpy as np
 from steerscope.reference import Reference, sum_sliders, top_tokens
 from steerscope.site.manifest import Manifest
 from steerscope.site.project import open_project
+from tests.support.browser import new_visitor
 from tests.support.hosts import serve
 
 TOLERANCE = 1e-3
@@ -62,6 +63,15 @@ def load_from(page, host, **options):
 def open_model(page, site, **options):
     with serve(site) as host:
         yield load_from(page, host, **options)
+
+
+@contextmanager
+def open_without_fallback(browser, site, backend):
+    """In float32, for a new visitor. At the end the model must still run in the way that was asked for."""
+    options = {"backend": backend, "precision": "float32"}
+    with new_visitor(browser) as visitor, open_model(visitor.new_page(), site, **options) as opened:
+        yield opened
+        assert opened.status == {**options, "replay": backend == "webgpu", "notices": []}
 
 
 def read_manifest(site):

@@ -2,6 +2,9 @@
 
 export type SiteFile = Manifest | Recording;
 
+/**
+ * The content of manifest.json.
+ */
 export interface Manifest {
   version: 1;
   source: Source;
@@ -26,6 +29,9 @@ export interface Manifest {
   sliders: Slider[];
   page: Page;
 }
+/**
+ * The checkpoint that the site was built from.
+ */
 export interface Source {
   name: string;
   revision: string | null;
@@ -33,6 +39,9 @@ export interface Source {
   licence: string | null;
   url: string | null;
 }
+/**
+ * The exported model: its sizes, weights and graphs.
+ */
 export interface Network {
   layers: number;
   hiddenSize: number;
@@ -62,15 +71,24 @@ export interface TensorSet {
   asset: Asset;
   tensors: StoredTensor[];
 }
+/**
+ * Bytes that a browser downloads in chunks, and checks by their hashes.
+ */
 export interface Asset {
   size: number;
   chunks: Chunk[];
 }
+/**
+ * One file of an asset. Its path is relative to where the assets lie.
+ */
 export interface Chunk {
   path: string;
   size: number;
   sha256: string;
 }
+/**
+ * One tensor's place among the weights. `offset` and `size` are in bytes.
+ */
 export interface StoredTensor {
   name: string;
   dtype: "uint8" | "float16";
@@ -82,12 +100,18 @@ export interface StoredTensor {
   offset: number;
   size: number;
 }
+/**
+ * Every graph of a site, by the way of running that uses it.
+ */
 export interface GraphAssets {
   float16: GpuGraphs;
   float32: GpuGraphs;
   cpu: CpuGraphs;
   editing: EditingGraphs;
 }
+/**
+ * What WebGPU loads, at one precision.
+ */
 export interface GpuGraphs {
   prefill: Asset;
   step: Asset;
@@ -95,6 +119,9 @@ export interface GpuGraphs {
   lens: Asset;
   readout: Asset;
 }
+/**
+ * What the CPU back end loads. It runs one of the two steps.
+ */
 export interface CpuGraphs {
   step: Asset;
   unpackedStep: Asset;
@@ -108,10 +135,16 @@ export interface EditingGraphs {
   float32: GpuEditingGraphs;
   cpu: CpuEditingGraphs;
 }
+/**
+ * WebGPU's prefill and step with an edit table, at one precision.
+ */
 export interface GpuEditingGraphs {
   prefill: Asset;
   step: Asset;
 }
+/**
+ * The CPU's steps with an edit table.
+ */
 export interface CpuEditingGraphs {
   step: Asset;
   unpackedStep: Asset;
@@ -132,6 +165,9 @@ export interface KnownAnswer {
   lensIds: number[][];
   lensProbs: number[][];
 }
+/**
+ * All that a browser needs to turn messages into token ids, and ids into text.
+ */
 export interface Tokenizer {
   /**
    * tokenizer.json, as Python's loaded tokenizer serialises it.
@@ -160,6 +196,9 @@ export interface Runtime {
   webgpu: Asset;
   cpu: Asset;
 }
+/**
+ * The defaults and limits of a reply.
+ */
 export interface Decoding {
   maxTokens: number;
   /**
@@ -167,6 +206,9 @@ export interface Decoding {
    */
   repeatLimits: number[];
 }
+/**
+ * One way of reading the levels.
+ */
 export interface Lens {
   title: string;
   /**
@@ -182,6 +224,9 @@ export interface Lens {
    */
   translator: Asset | null;
 }
+/**
+ * A direction that comes with the site.
+ */
 export interface Slider {
   name: string;
   /**
@@ -208,6 +253,9 @@ export interface Slider {
    */
   evidence: string | null;
 }
+/**
+ * One end of a slider, and what was measured of it.
+ */
 export interface SliderSide {
   label: string;
   verdict: "works" | "fails" | "inconclusive" | "uncalibrated";
@@ -220,6 +268,9 @@ export interface SliderSide {
    */
   coherent: number | null;
 }
+/**
+ * What the page shows.
+ */
 export interface Page {
   title: string;
   description: string;
@@ -227,6 +278,9 @@ export interface Page {
   narrator: boolean;
   examples: Example[];
 }
+/**
+ * A prompt that the page can show before the model is loaded.
+ */
 export interface Example {
   prompt: string;
   promptRun: RecordedRun;
@@ -238,6 +292,9 @@ export interface Example {
     [k: string]: RecordedRun[];
   };
 }
+/**
+ * Where the recordings of one run lie.
+ */
 export interface RecordedRun {
   strength: number;
   /**
@@ -276,6 +333,9 @@ export interface Recording {
     [k: string]: string;
   };
 }
+/**
+ * Each level's likeliest tokens at each position of a recording.
+ */
 export interface RecordedLens {
   /**
    * Flat [positions, levels, 10].

@@ -26,12 +26,16 @@ class Schema(BaseModel):
 
 
 class Chunk(Schema):
+    """One file of an asset. Its path is relative to where the assets lie."""
+
     path: str
     size: int
     sha256: str
 
 
 class Asset(Schema):
+    """Bytes that a browser downloads in chunks, and checks by their hashes."""
+
     size: int
     chunks: list[Chunk]
 

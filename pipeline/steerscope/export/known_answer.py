@@ -21,6 +21,7 @@ TOLERANCE = 1e-3
 
 
 def known_answer(weights: QuantisedWeights, sample_ids: Sequence[int]) -> KnownAnswer:
+    """Runs the reference with `weights` on `sample_ids`, repeated to the length that the check needs."""
     reference = Reference(weights.config, weights.arrays(), weights.token_count)
     ids = list(islice(cycle(sample_ids), PROMPT_TOKENS + STEPS - 1))
     layers, hidden = weights.architecture.layers, weights.architecture.hidden_size
@@ -44,6 +45,7 @@ def known_answer(weights: QuantisedWeights, sample_ids: Sequence[int]) -> KnownA
 
 
 def check_graph(tensors: Tensors, answer: KnownAnswer) -> None:
+    """Refuses `tensors` if their graph, in plain onnxruntime, does not give the reference's `answer`."""
     session = standalone_session(graphs.standalone(tensors, "float32").SerializeToString())
     steering = np.zeros((1, tensors.shape.layers, tensors.shape.hidden_size), np.float32)
     steering[0, default_layer(tensors.shape.layers)] = answer.steering_vector

@@ -17,6 +17,8 @@ Steer = Callable[[int, Residual], str]
 
 @dataclass(frozen=True)
 class Lengths:
+    """Where attention stands in the KV cache."""
+
     last_position: str
     """int32 [rows]"""
     total: str
@@ -66,6 +68,7 @@ class ModelGraph(Layers):
         return self.logits(g.op("Div", normed, temperature) if temperature else normed)
 
     def softmax(self, logits: str) -> Distribution:
+        """Of `logits`, [n, levels, padded vocabulary]."""
         g = self.graph
         maxima = self._reduce_groups("ReduceMax", logits, 0, 0)
         weights = g.op("Exp", g.op("Sub", logits, g.op("ReduceMax", maxima, g.constant([-1]))))
@@ -91,6 +94,7 @@ class ModelGraph(Layers):
         return g.op("Where", g.op("Equal", g.cast(self._every_id(), np.int32), previous), penalty, penalties)
 
     def penalise(self, logits: str, penalties: str) -> str:
+        """transformers' repetition penalty: `penalties` divide positive `logits`, and multiply others."""
         g = self.graph
         return g.op("Min", g.op("Mul", logits, penalties), g.op("Div", logits, penalties))
 

@@ -6,6 +6,8 @@ from steerscope.export.assets import Asset, Schema
 
 
 class StoredTensor(Schema):
+    """One tensor's place among the weights. `offset` and `size` are in bytes."""
+
     name: str
     dtype: Literal["uint8", "float16"]
     always_float32: bool
@@ -23,6 +25,8 @@ class TensorSet(Schema):
 
 
 class GpuGraphs(Schema):
+    """What WebGPU loads, at one precision."""
+
     prefill: Asset
     step: Asset
     single_row_step: Asset
@@ -31,17 +35,23 @@ class GpuGraphs(Schema):
 
 
 class CpuGraphs(Schema):
+    """What the CPU back end loads. It runs one of the two steps."""
+
     step: Asset
     unpacked_step: Asset
     readout: Asset
 
 
 class GpuEditingGraphs(Schema):
+    """WebGPU's prefill and step with an edit table, at one precision."""
+
     prefill: Asset
     step: Asset
 
 
 class CpuEditingGraphs(Schema):
+    """The CPU's steps with an edit table."""
+
     step: Asset
     unpacked_step: Asset
 
@@ -55,6 +65,8 @@ class EditingGraphs(Schema):
 
 
 class GraphAssets(Schema):
+    """Every graph of a site, by the way of running that uses it."""
+
     float16: GpuGraphs
     float32: GpuGraphs
     cpu: CpuGraphs
@@ -74,6 +86,8 @@ class KnownAnswer(Schema):
 
 
 class Network(Schema):
+    """The exported model: its sizes, weights and graphs."""
+
     layers: int
     hidden_size: int
     kv_heads: int

@@ -32,6 +32,8 @@ from steerscope.source import code_digest
 
 @dataclass(frozen=True)
 class BuiltSite:
+    """A finished build, and what its summary reports."""
+
     folder: Path
     manifest: Manifest
     calibrations: dict[str, Calibration]
@@ -40,6 +42,7 @@ class BuiltSite:
 
 
 def build_site(project: Project, out: Path) -> BuiltSite:
+    """Builds `project` into the folder `out`, which is replaced only once the new site is whole."""
     publish.check_replaceable(out)
     bundled.check_bundle()
     try:

@@ -13,6 +13,7 @@ BUNDLE = Path(__file__).with_name("bundle")
 
 
 def check_bundle() -> None:
+    """Refuses an installation that lacks the browser's files."""
     if not (BUNDLE / "scripts/steerscope.js").is_file():
         raise SteerscopeError(
             "This Steerscope lacks its browser files. In a checkout, `python -m build site` makes them."

@@ -27,12 +27,15 @@ _VALUE, _RECORD = "value.json", "stage.json"
 
 @dataclass(frozen=True)
 class Stage(Generic[T]):
+    """The cached result of one step of the build."""
+
     value: T
     folder: Path
     """Whatever lies in its `public` folder is published."""
 
     @property
     def public(self) -> Path:
+        """The folder that is copied into the site."""
         return self.folder / "public"
 
 
@@ -65,6 +68,7 @@ def run_stage(
 
 
 def forget_unused() -> None:
+    """Removes the stages that no build has used for `UNUSED_DAYS`."""
     for folder in _stages().glob("*/"):
         with suppress(Timeout, FileNotFoundError), FileLock(f"{folder}.lock", blocking=False):
             if time.time() - folder.stat().st_mtime > UNUSED_DAYS * 86_400:
@@ -72,6 +76,7 @@ def forget_unused() -> None:
 
 
 def digest(inputs: object) -> str:
+    """A short hash of `inputs`: bytes, or anything that pydantic can write as JSON."""
     content = inputs if isinstance(inputs, bytes) else to_json(inputs, bytes_mode="hex")
     return hashlib.sha256(content).hexdigest()[:20]
 

@@ -17,6 +17,8 @@ OVERSAMPLING = 2
 
 @dataclass(frozen=True)
 class Rung:
+    """One layer's top token on the card."""
+
     layer: int
     word: str
     probability: float

@@ -69,6 +69,8 @@ FolderUrl = Annotated[str, AfterValidator(_folder_url)]
 
 
 class Table(BaseModel):
+    """A table of site.toml, in which an unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, str_strip_whitespace=True)
 
 
@@ -85,6 +87,8 @@ def _classifier(name: str, info: ValidationInfo) -> str:
 
 
 class JudgeConfig(Table):
+    """How a slider's replies are judged."""
+
     function: Annotated[tuple[Path, str], BeforeValidator(_function)] | None = None
     classifier: Annotated[Line, AfterValidator(_classifier)] | None = None
     high: Line | None = None
@@ -111,6 +115,8 @@ class JudgeConfig(Table):
 
 
 class SliderConfig(Table):
+    """One `[[slider]]` table."""
+
     name: Label
     pairs: ExistingPath | None = None
     direction: ExistingPath | None = None
@@ -125,6 +131,7 @@ class SliderConfig(Table):
 
     @property
     def is_builtin(self) -> bool:
+        """Whether it names one of the sliders that come with Steerscope."""
         return self.pairs is None and self.direction is None
 
     @model_validator(mode="after")
@@ -141,6 +148,8 @@ class SliderConfig(Table):
 
 
 class SiteConfig(Table):
+    """The whole of site.toml. docs/site.md describes each key."""
+
     model: Line
     revision: Line | None = None
     licence: Line | None = None
@@ -195,6 +204,7 @@ class SiteConfig(Table):
 
 
 def read_config(path: Path) -> SiteConfig:
+    """The checked site.toml at `path`. An error names the keys that are wrong."""
     try:
         return SiteConfig.model_validate(read_table(path), context=path.parent)
     except ValidationError as error:
@@ -202,6 +212,7 @@ def read_config(path: Path) -> SiteConfig:
 
 
 def read_table(path: Path) -> dict[str, Any]:
+    """The TOML file at `path`, with its keys unchecked."""
     if not path.is_file():
         raise SteerscopeError(f"There is no file {path}. `steerscope init` writes one to start from.")
     if (size := path.stat().st_size) > MAX_FILE_BYTES:

@@ -24,6 +24,7 @@ _SWEARING = re.compile(
 
 
 def evidence_url(name: str) -> str:
+    """Where the slider `name` stands on the evidence page, relative to the site."""
     return f"{PAGE}#{_anchor(name)}"
 
 

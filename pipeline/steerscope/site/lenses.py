@@ -16,6 +16,8 @@ RAW, RAW_TITLE = "raw", "Raw lens"
 
 @dataclass(frozen=True)
 class FittedLensKind:
+    """How a lens is fitted to the shipped weights, and what visitors are told of it."""
+
     title: str
     caveat: str
     """A sentence for the page and the evidence page, on what this lens's guesses do not show."""

@@ -7,6 +7,8 @@ from steerscope.export.schema import Network
 
 
 class Source(Schema):
+    """The checkpoint that the site was built from."""
+
     name: str
     revision: str | None
     fingerprint: str
@@ -15,6 +17,8 @@ class Source(Schema):
 
 
 class Tokenizer(Schema):
+    """All that a browser needs to turn messages into token ids, and ids into text."""
+
     definition: Asset
     """tokenizer.json, as Python's loaded tokenizer serialises it."""
     chat_template: str | None
@@ -34,12 +38,16 @@ class Runtime(Schema):
 
 
 class Decoding(Schema):
+    """The defaults and limits of a reply."""
+
     max_tokens: int
     repeat_limits: list[int]
     """The loop guard's `REPEAT_LIMITS`, one for each period from 1 on."""
 
 
 class Lens(Schema):
+    """One way of reading the levels."""
+
     title: str
     caveat: str | None
     """A sentence on what its guesses do not show."""
@@ -50,6 +58,8 @@ class Lens(Schema):
 
 
 class SliderSide(Schema):
+    """One end of a slider, and what was measured of it."""
+
     label: str
     verdict: Literal["works", "fails", "inconclusive", "uncalibrated"]
     limit: float
@@ -59,6 +69,8 @@ class SliderSide(Schema):
 
 
 class Slider(Schema):
+    """A direction that comes with the site."""
+
     name: str
     layers: list[int]
     """Where it steers by default."""
@@ -76,6 +88,8 @@ class Slider(Schema):
 
 
 class RecordedLens(Schema):
+    """Each level's likeliest tokens at each position of a recording."""
+
     ids: list[int]
     """Flat [positions, levels, 10]."""
     probs: list[float]
@@ -97,6 +111,8 @@ class Recording(Schema):
 
 
 class RecordedRun(Schema):
+    """Where the recordings of one run lie."""
+
     strength: float
     path: str
     """The recording through the raw lens."""
@@ -105,6 +121,8 @@ class RecordedRun(Schema):
 
 
 class Example(Schema):
+    """A prompt that the page can show before the model is loaded."""
+
     prompt: str
     prompt_run: RecordedRun
     unsteered: RecordedRun
@@ -113,6 +131,8 @@ class Example(Schema):
 
 
 class Page(Schema):
+    """What the page shows."""
+
     title: str
     description: str
     accent: str
@@ -121,6 +141,8 @@ class Page(Schema):
 
 
 class Manifest(Schema):
+    """The content of manifest.json."""
+
     version: Literal[1] = 1
     source: Source
     assets_url: str | None

@@ -19,6 +19,7 @@ _CODE = (*MODEL_CODE, "export", "reference", "site/network.py", "site/manifest.p
 
 
 def describe_tokenizer(vocabulary: "Vocabulary", end_ids: Iterable[int], root: Path) -> Tokenizer:
+    """The manifest's entry for `vocabulary` and its `end_ids`. Its file is written under `root`."""
     from steerscope.model.chat import RESERVED_OPTIONS
 
     tokenizer = vocabulary.tokenizer
@@ -33,6 +34,8 @@ def describe_tokenizer(vocabulary: "Vocabulary", end_ids: Iterable[int], root: P
 
 
 def tokenizer_stage(shipped: ShippedModel) -> Stage[Tokenizer]:
+    """The tokenizer of `shipped`, as a browser reads it."""
+
     def make(folder: Path) -> Tokenizer:
         return describe_tokenizer(shipped.original.vocabulary, shipped.original.end_ids, folder / "public")
 

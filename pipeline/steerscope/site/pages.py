@@ -36,6 +36,7 @@ def load_templates(config: SiteConfig) -> dict[str, jinja2.Template]:
 def write_pages(
     site: Path, templates: dict[str, jinja2.Template], config: SiteConfig, manifest: Manifest, scripts: str
 ) -> None:
+    """Renders `templates` into `site`. Each gets `config`, `manifest` and the folder name `scripts`."""
     for page, template in templates.items():
         try:
             html = template.render(manifest=manifest, config=config, scripts=scripts)
@@ -49,6 +50,7 @@ def write_pages(
 
 
 def write_licences(site: Path, checkpoint: Checkpoint, licence: str | None) -> None:
+    """Writes into `site` the licences of `checkpoint` and of the software. `licence` is site.toml's."""
     parts = [
         "The weights on this site are a modified copy of this model: Steerscope quantised them to 4 bits.",
         _credit(checkpoint, licence),

@@ -25,6 +25,7 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 def open_server(site: Path, port: int) -> ThreadingHTTPServer:
+    """A server for the folder `site`, bound to `port` on this machine only, and not yet serving."""
     if not (site / "manifest.json").is_file():
         raise SteerscopeError(f"There is no site in {site}. `steerscope site` builds one.")
     try:

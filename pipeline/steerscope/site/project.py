@@ -17,6 +17,8 @@ DEFAULT_CONTEXT = 1024
 
 @dataclass(frozen=True)
 class Project:
+    """A checked site.toml, with the model and the sliders that it names."""
+
     config: SiteConfig
     shipped: ShippedModel
     subjects: list[Subject]
@@ -26,6 +28,7 @@ class Project:
 
 
 def open_project(path: Path, quick: bool = False) -> Project:
+    """Checks the site.toml at `path` before any slow work. With `quick` the project is a draft."""
     config = read_config(path)
     with blaming("`calibration_text`"):
         text = read_calibration_text(config.calibration_text) if config.calibration_text else None

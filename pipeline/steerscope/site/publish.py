@@ -16,6 +16,7 @@ INVENTORY = ".steerscope-files"
 
 
 def check_replaceable(out: Path) -> None:
+    """Refuses an `out` that a build must not replace."""
     if out.exists() and not out.is_dir():
         raise SteerscopeError(f"{out} is a file. Give --out a new or empty folder.")
     if out.resolve().is_mount():
@@ -62,6 +63,7 @@ def replacing(out: Path) -> Iterator[Path]:
 
 
 def files_under(folder: Path) -> list[str]:
+    """The paths of all files under `folder`, relative to it."""
     return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
 
 

@@ -52,6 +52,8 @@ class ExampleRecorder:
     reply_tokens: int
 
     def check_examples(self, context_length: int) -> None:
+        """Refuses an example that leaves no room for its reply within `context_length`."""
+
         def count(_: Path) -> list[int]:
             return [len(self.shipped.original.encode(example)) for example in self.examples]
 
@@ -78,6 +80,8 @@ class ExampleRecorder:
         return run_stage("recordings", self._inputs, Runs, make, "Recorded the examples")
 
     def steered(self, slider: Slider, direction: Direction) -> Stage[Runs]:
+        """Each example's replies at some strengths of `slider`, whose vectors are `direction`."""
+
         def make(folder: Path) -> Runs:
             replies = self._replies([(self.examples[i], s, direction.steer(s)) for i, s in wanted])
             runs: Runs = [[] for _ in self.examples]

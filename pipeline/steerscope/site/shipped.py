@@ -25,6 +25,8 @@ MODEL_CODE = ("api.py", "core", "families", "backends", "model", "methods", "qua
 
 
 class Quantised(BaseModel):
+    """The hash of the quantised weights' file, and how close they are to the original."""
+
     sha256: str
     fidelity: Fidelity
 
@@ -48,6 +50,7 @@ class ShippedModel:
 
     @cached_property
     def original(self) -> "Model":
+        """Runs the checkpoint's own weights."""
         from steerscope.api import load
 
         return load(self.checkpoint)
@@ -72,13 +75,17 @@ class ShippedModel:
 
     @property
     def fidelity(self) -> Fidelity:
+        """How close the shipped weights are to the original."""
         return self._quantised.value.fidelity
 
     def weights(self) -> QuantisedWeights:
+        """The 4-bit weights, from the build's cache."""
         return QuantisedWeights.load(self._quantised.folder / _WEIGHTS_FILE)
 
     @cached_property
     def lens_stage(self) -> Stage[MeasuredLenses]:
+        """Fits the lenses, and measures them and the raw lens on held-out text."""
+
         def make(folder: Path) -> MeasuredLenses:
             from steerscope.methods.lenses.tuned_fitting import lens_agreement
 
@@ -115,6 +122,8 @@ class ShippedModel:
 
     @cached_property
     def corpus(self) -> Corpus:
+        """The text on which weights and lenses are fitted and measured."""
+
         def make(_: Path) -> Corpus:
             return quantise.gather_corpus(self.original, self.settings)
 

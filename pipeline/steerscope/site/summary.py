@@ -15,6 +15,7 @@ GITHUB_PAGES_BYTES = 10**9
 
 
 def summarise(site: BuiltSite) -> str:
+    """What `steerscope site` prints about the `site` that it built."""
     sections = (_sizes(site), _sliders(site), _next_steps(site))
     return "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
 

@@ -27,11 +27,12 @@ def serve(options: argparse.Namespace) -> None:
     model = ss.load(options.model, device=options.device, dtype=options.dtype)
     vector = np.random.default_rng(0).standard_normal(model.identity.hidden_size)
     direction = ss.Direction({len(model.blocks) // 2: vector})
-    never_end = dict.fromkeys(model.end_ids, -100.0)
+    # Releases differ in their default penalty, and every reply must run to its full length.
+    settings = {"repetition_penalty": 1.0, "logit_bias": dict.fromkeys(model.end_ids, -100.0)}
     for count in map(int, sys.stdin):
         prompts = [model.encode(f"Tell me a story about the number {n}.") for n in range(count)]
         rows = [
-            ss.Row(ids, direction.steer(0.1 * (1 + n % 5)), options.tokens, logit_bias=never_end)
+            ss.Row(ids, direction.steer(0.1 * (1 + n % 5)), options.tokens, **settings)
             for n, ids in enumerate(prompts)
         ]
         started = time.perf_counter()

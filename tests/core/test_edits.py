@@ -72,6 +72,7 @@ def test_a_patch_holds_the_chosen_rows_and_goes_where_it_is_told():
     ("make", "message"),
     [
         (lambda: A.steer(1, "last"), "token indices or one of generated_tokens"),
+        (lambda: A.steer(1, [3], scope="all"), "Give only one"),
         (lambda: A.steer(1, []), "token indices"),
         (lambda: A.steer(1, [1.5]), "token indices"),
         (lambda: A.steer(1, [2, 2]), "given twice"),

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from steerscope.backends.decoding import LocalBatch
 from steerscope.backends.head import Head
-from steerscope.backends.networks import has_user_hooks, input_device
+from steerscope.backends.networks import HookWatch, input_device
 from steerscope.backends.protocol import FEATURES, TextRules
 from steerscope.backends.runner import BatchLimits, Runner
 from steerscope.backends.taps import TappedNetwork, Taps
@@ -31,8 +31,8 @@ class LocalBackend(ABC):
         self._head = Head(network)
 
     @abstractmethod
-    def runner(self) -> Runner:
-        """A runner for generation, with an empty KV cache."""
+    def runner(self, hooked: bool) -> Runner:
+        """A runner for generation, with an empty KV cache. If `hooked`, it runs the user's hooks."""
 
     @property
     def device(self) -> torch.device:
@@ -46,7 +46,7 @@ class LocalBackend(ABC):
 
     @property
     def hooked(self) -> bool:
-        return has_user_hooks(self.network.modules())
+        return HookWatch(self.network).hooked()
 
     @property
     def max_rows(self) -> int:
@@ -94,6 +94,8 @@ class LocalBackend(ABC):
 
 
 class _Everything(Taps, dict[Site, Tensor]):
+    parts = True
+
     def at(self, site: Site, activations: Tensor) -> Tensor:
         self[site] = activations.to("cpu", torch.float32, copy=True)
         return activations

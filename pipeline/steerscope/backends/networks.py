@@ -1,7 +1,8 @@
 """Finds the parts of any transformers decoder, and makes working copies that share its weights."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections import OrderedDict
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -59,14 +60,17 @@ def change_input(args: Any, kwargs: Any, change: Callable[[Tensor], Tensor]) -> 
     return args, kwargs | {"hidden_states": change(kwargs["hidden_states"])}
 
 
-def has_user_hooks(modules: Iterable[nn.Module]) -> bool:
-    """Whether a forward hook of the user's would run on any of these."""
-    torch_wide = nn.modules.module
-    hooks = [*torch_wide._global_forward_hooks.values(), *torch_wide._global_forward_pre_hooks.values()]
-    for module in modules:
-        if module._forward_hooks or module._forward_pre_hooks:
-            hooks += [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
-    return any(not (getattr(hook, "__module__", None) or "").startswith(_OWN_HOOKS) for hook in hooks)
+class HookWatch:
+    """Tells whether a forward hook of the user's would run on a network, quickly enough for every step."""
+
+    def __init__(self, network: nn.Module) -> None:
+        torch_wide = nn.modules.module
+        self._tables = [torch_wide._global_forward_hooks, torch_wide._global_forward_pre_hooks]
+        self._tables += [vars(module)[name] for module in network.modules() for name in _HOOK_FIELDS]
+
+    def hooked(self) -> bool:
+        hooks = (hook for table in filter(None, self._tables) for hook in list(table.values()))
+        return any(not (getattr(hook, "__module__", None) or "").startswith(_OWN_HOOKS) for hook in hooks)
 
 
 def working_copy(network: Any, attention: str | None = None, hooks: bool = False) -> Any:
@@ -86,7 +90,7 @@ def _copy_modules(module: nn.Module, configs: dict[int, PreTrainedConfig], hooks
     fields = vars(clone)
     fields.update(vars(module), training=False, _compiled_call_impl=None)
     for name in _HOOK_FIELDS:
-        fields[name] = fields[name].copy() if hooks else type(fields[name])()
+        fields[name] = fields[name].copy() if hooks else OrderedDict()
     fields["_modules"] = {
         name: None if child is None else _copy_modules(child, configs, hooks)
         for name, child in module._modules.items()

@@ -163,7 +163,7 @@ class PlainBackend(LocalBackend):
         """Whether rows can share a pass."""
         return False
 
-    def runner(self) -> Runner:
+    def runner(self, hooked: bool) -> Runner:
         return PlainRunner(self.network)
 
     def forward(self, requests: Sequence[Forward], token_count: int) -> Iterator[tuple[int, Output]]:

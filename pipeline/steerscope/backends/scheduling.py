@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
-from steerscope.backends.networks import has_user_hooks
+from steerscope.backends.networks import HookWatch
 from steerscope.backends.runner import Context, Feed, RunnerSource
 from steerscope.backends.shares import fair_share
 
@@ -54,9 +54,9 @@ class Scheduler(Generic[R]):
     """Queues feeds on `runner`. A row's owner is its context's."""
 
     def __init__(self, backend: RunnerSource) -> None:
-        self._modules = list(backend.network.modules())
-        self._hooked = has_user_hooks(self._modules)
-        self.runner = backend.runner()
+        self._watch = HookWatch(backend.network)
+        self._hooked = self._watch.hooked()
+        self.runner = backend.runner(self._hooked)
         self._backend = backend
         self._queues: dict[Hashable, _Queue[R]] = {}
 
@@ -133,12 +133,12 @@ class Scheduler(Generic[R]):
 
     def _follow_hooks(self) -> None:
         """A hook that the user adds takes effect at once. Once it is gone, rows finish as they began."""
-        if (hooked := has_user_hooks(self._modules)) != self._hooked:
+        if (hooked := self._watch.hooked()) != self._hooked:
             running = [row for queue in self._queues.values() for row in queue.running.values()]
             if hooked or not running:
                 for row in reversed(running):
                     self._pause(row)
-                self.runner, self._hooked = self._backend.runner(), hooked
+                self.runner, self._hooked = self._backend.runner(hooked), hooked
 
     def _pause(self, row: R) -> None:
         self._release(row)

@@ -19,6 +19,9 @@ from steerscope.core import EMBEDDING, Site
 class Taps:
     """What a forward pass may read or replace. Activations are [1, tokens, hidden]."""
 
+    parts = False
+    """Whether `at` must see the attention and MLP outputs too."""
+
     def at(self, site: Site, activations: Tensor) -> Tensor:
         return activations
 
@@ -39,11 +42,10 @@ class TappedNetwork:
 
     def __init__(self, network: Any, attention: str | None = None, hooks: bool = False) -> None:
         self._network = working_copy(network, attention, hooks)
-        for layer, block in enumerate(find_blocks(self._network)):
+        self._blocks = find_blocks(self._network)
+        self._taps_parts = False
+        for layer, block in enumerate(self._blocks):
             block.forward = partial(_tapped_block, Site(layer), block.forward)
-            for site in (Site(layer, "attention"), Site(layer, "mlp")):
-                if (part := find_part(block, site.point)) is not None:
-                    part.forward = partial(_tapped_part, site, part.forward)
         head = self._network.get_output_embeddings()
         head.forward = partial(_tapped_head, head.forward)
 
@@ -52,11 +54,21 @@ class TappedNetwork:
         return self.differentiable(taps, **inputs)
 
     def differentiable(self, taps: Taps, **inputs: Any) -> Any:
+        if taps.parts and not self._taps_parts:
+            self._tap_parts()
         token = _taps.set(taps)
         try:
             return self._network(**inputs)
         finally:
             _taps.reset(token)
+
+    def _tap_parts(self) -> None:
+        """Only once a pass needs them, since they cost a little in every block."""
+        self._taps_parts = True
+        for layer, block in enumerate(self._blocks):
+            for site in (Site(layer, "attention"), Site(layer, "mlp")):
+                if (part := find_part(block, site.point)) is not None:
+                    part.forward = partial(_tapped_part, site, part.forward)
 
 
 def _tapped_block(site: Site, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -189,7 +189,10 @@ class Direction(Stored):
             >>> cheer.steer([0.6, 0.3, 0.0])  # fades over the reply's first tokens
         """
         strengths = strength_fields(strength)
-        where = position_fields(scope or positions) | {"when": when, "point": point}
+        where = position_fields(_either(positions, scope, "generated_tokens")) | {
+            "when": when,
+            "point": point,
+        }
         if normalisation not in (None, "residual_norm", "plain"):
             raise SteerscopeError(f'Normalisation is "residual_norm" or "plain", not {normalisation!r}.')
 
@@ -219,7 +222,7 @@ class Direction(Stored):
 
         The arguments are those of `steer`.
         """
-        fields = strength_fields(strength) | position_fields(scope or positions)
+        fields = strength_fields(strength) | position_fields(_either(positions, scope, "all"))
         return self._axis("Project out")._intervention(kind="project_out", when=when, point=point, **fields)
 
     def clamp(
@@ -390,6 +393,12 @@ class Direction(Stored):
         low_vectors = {layer: tensors[f"low.{layer}"] for layer in header.low_layers}
         raw_vectors = {layer: tensors[f"raw.{layer}"] for layer in header.raw_layers}
         return cls(vectors, header.norms, header.model, header.provenance, low_vectors, raw_vectors)
+
+
+def _either(positions: Positions, scope: Scope | None, default: Scope) -> Positions:
+    if scope is not None and not (isinstance(positions, str) and positions == default):
+        raise SteerscopeError("positions and scope are the same. Give only one.")
+    return positions if scope is None else scope
 
 
 def _sum(first: Mapping[int, Floats], second: Mapping[int, Floats]) -> dict[int, Floats]:

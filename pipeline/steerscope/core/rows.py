@@ -95,7 +95,9 @@ class Row:
         if not all(map(math.isfinite, offsets)):
             raise SteerscopeError("Penalties and logit biases must be finite numbers.")
         if self.capture and self.capture.source == "replay":
-            raise SteerscopeError("A generation is not a replay. Use model.capture(prompts, replies=...).")
+            raise SteerscopeError(
+                "A row generates its reply, so it cannot capture a given one. Use model.capture(replies=...)."
+            )
 
     @property
     def guards_loops(self) -> bool:

@@ -25,8 +25,8 @@ class PackedBackend(PlainBackend):
 
     name = "packed"
 
-    def runner(self) -> Runner:
-        return super().runner() if self.hooked else self._fast_runner()
+    def runner(self, hooked: bool) -> Runner:
+        return super().runner(hooked) if hooked else self._fast_runner()
 
     def _fast_runner(self, last_site: Site | None = None) -> Runner:
         if not self.packs:

@@ -126,6 +126,7 @@ class _PassTaps(Taps):
         self._edits, self._readings, self._last_site = edits, readings, last_site
         self._wanted = {tap for reading, _ in readings for tap in reading.taps}
         self._sites = edits.sites | {site for site, _ in self._wanted} | {last_site}
+        self.parts = any(site and site.point in ("attention", "mlp") for site in self._sites)
         self._kept: dict[Tap, Tensor] = {}
         self._read = np.unique(np.array([place for _, places in readings for place in places], np.int64))
         self._read_places = torch.from_numpy(self._read).to(device)

@@ -8,7 +8,7 @@ from typing import Any
 
 from steerscope.core.files import MAX_INPUT_BYTES, PathLike, reading
 from steerscope.errors import SteerscopeError
-from steerscope.methods.pairs.records import Record, Schema, read_records
+from steerscope.methods.pairs.records import FileRecord, Schema, read_records
 from steerscope.methods.pairs.records.texts import as_prompt, as_text, as_texts, is_chat
 
 BUILTINS = Path(__file__).parent / "builtins"
@@ -97,7 +97,7 @@ def _check_pair(place: str, pair: Pair) -> None:
         raise SteerscopeError(f"{place} has identical positive and negative replies: {pair.positive[:60]!r}.")
 
 
-def pairs_in(record: Record) -> list[Pair]:
+def pairs_in(record: FileRecord) -> list[Pair]:
     """One pair, or one for each combination where an answer is a list of alternatives."""
     place, values = record
     if missing := [side for side in _SCHEMA.required if side not in values]:

@@ -2,7 +2,7 @@
 
 from steerscope.core.files import PathLike, reading
 from steerscope.errors import SteerscopeError
-from steerscope.methods.pairs.records import Record, Schema, read_records
+from steerscope.methods.pairs.records import FileRecord, Schema, read_records
 from steerscope.methods.pairs.records.texts import as_prompt, as_texts, is_chat
 
 MIN_PROMPTS = 4
@@ -34,7 +34,7 @@ def read_prompts(path: PathLike) -> list[str]:
     return prompts
 
 
-def _prompts_in(record: Record) -> list[str]:
+def _prompts_in(record: FileRecord) -> list[str]:
     place, values = record
     if "prompt" not in values:
         raise SteerscopeError(f"{place} has no prompt. Name its field {_SCHEMA.expected}.")

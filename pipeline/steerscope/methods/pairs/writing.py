@@ -8,7 +8,7 @@ from pathlib import Path
 from steerscope.core.files import PathLike, replacing
 from steerscope.errors import SteerscopeError
 from steerscope.methods.pairs.pairs import Pair, check_pairs, pairs_in
-from steerscope.methods.pairs.records import Record
+from steerscope.methods.pairs.records import FileRecord
 from steerscope.methods.pairs.records.delimited import write_delimited
 from steerscope.methods.pairs.records.workbook import write_workbook
 
@@ -23,7 +23,7 @@ def write_pairs(pairs: Iterable[Pair], path: PathLike) -> None:
     check_pairs_name(path)
     listed = list(pairs)
     check_pairs(listed, minimum=1)
-    records = (Record(f"Pair {number}", asdict(pair)) for number, pair in enumerate(listed, 1))
+    records = (FileRecord(f"Pair {number}", asdict(pair)) for number, pair in enumerate(listed, 1))
     as_read = [pair for record in records for pair in pairs_in(record)]
     with replacing(path) as draft:
         _WRITERS[Path(path).suffix.lower()](draft, as_read)

@@ -8,13 +8,13 @@ from steerscope.core.files import check_size
 from steerscope.errors import SteerscopeError
 from steerscope.methods.pairs.records.delimited import delimited_records
 from steerscope.methods.pairs.records.json_values import is_json, json_records
-from steerscope.methods.pairs.records.schema import Record, Schema
+from steerscope.methods.pairs.records.schema import FileRecord, Schema
 from steerscope.methods.pairs.records.workbook import workbook_records
 
-__all__ = ["Record", "Schema", "read_records"]
+__all__ = ["FileRecord", "Schema", "read_records"]
 
 
-def read_records(path: Path, schema: Schema) -> Iterator[Record]:
+def read_records(path: Path, schema: Schema) -> Iterator[FileRecord]:
     """The suffix gives the format. Under any other suffix, the text does."""
     check_size(path, schema.max_bytes)
     suffix = path.suffix.lower()

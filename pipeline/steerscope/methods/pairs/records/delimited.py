@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from steerscope.errors import SteerscopeError
-from steerscope.methods.pairs.records.schema import Header, Record, Schema, filled
+from steerscope.methods.pairs.records.schema import FileRecord, Header, Schema, filled
 
 DELIMITERS = ",\t;|"
 # The apostrophe stops a spreadsheet from running a cell. The space tells it from one that the text has.
@@ -17,7 +17,7 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _QUOTED_CELL_OR_LINE = re.compile(r'^"((?:[^"]|"")*+)"[,;\t ]*$|^(.*)$', re.MULTILINE)
 
 
-def delimited_records(text: str, schema: Schema, is_table: bool) -> Iterator[Record]:
+def delimited_records(text: str, schema: Schema, is_table: bool) -> Iterator[FileRecord]:
     """`is_table` says that the file is called CSV or TSV. Any other may be plain lines."""
     delimiter, header = _find_header(text, schema)
     if header and schema.takes_bare_values and _is_prose(header, text, is_table):

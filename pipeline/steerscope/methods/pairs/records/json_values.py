@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from steerscope.errors import SteerscopeError
-from steerscope.methods.pairs.records.schema import Record, Schema
+from steerscope.methods.pairs.records.schema import FileRecord, Schema
 
 
 def is_json(text: str, schema: Schema) -> bool:
@@ -17,7 +17,7 @@ def is_json(text: str, schema: Schema) -> bool:
     )
 
 
-def json_records(text: str, schema: Schema) -> Iterator[Record]:
+def json_records(text: str, schema: Schema) -> Iterator[FileRecord]:
     items = (item for value in _values(text, schema) for item in _items(value, schema))
     for number, item in enumerate(items, 1):
         if isinstance(item, tuple):

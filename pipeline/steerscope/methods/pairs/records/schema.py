@@ -14,7 +14,7 @@ TITLE_ROWS = 3
 Cells = Sequence[Any]
 
 
-class Record(NamedTuple):
+class FileRecord(NamedTuple):
     place: str
     """Such as "Row 3", for messages."""
     values: dict[str, Any]
@@ -44,7 +44,7 @@ class Schema:
     def role(self, name: str) -> str | None:
         return self.roles.get(_plain(name))
 
-    def record(self, place: str, fields: Iterable[tuple[str, Any]]) -> Record:
+    def record(self, place: str, fields: Iterable[tuple[str, Any]]) -> FileRecord:
         values: dict[str, Any] = {}
         for name, value in fields:
             if (role := self.role(name)) is None:
@@ -52,10 +52,10 @@ class Schema:
             if role in values and values[role] != value:
                 raise SteerscopeError(f"{place} has two fields for the {role}; remove one, such as {name!r}.")
             values[role] = value
-        return Record(place, values)
+        return FileRecord(place, values)
 
-    def bare_record(self, place: str, value: Any) -> Record:
-        return Record(place, {self.required[0]: value})
+    def bare_record(self, place: str, value: Any) -> FileRecord:
+        return FileRecord(place, {self.required[0]: value})
 
     def find_header(self, rows: Iterable[Cells]) -> Header | None:
         """The first row that names every required field."""
@@ -66,7 +66,7 @@ class Schema:
                 return Header(number, row)
         return None
 
-    def table_records(self, header: Header, rows: Iterable[Cells], remedy: str) -> Iterator[Record]:
+    def table_records(self, header: Header, rows: Iterable[Cells], remedy: str) -> Iterator[FileRecord]:
         """`remedy` is for a row that is wider than the header."""
         names = self._column_names(header.cells)
         width = max(count for count, name in enumerate(names, 1) if name)

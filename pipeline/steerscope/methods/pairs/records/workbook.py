@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from steerscope.errors import SteerscopeError
-from steerscope.methods.pairs.records.schema import Cells, Record, Schema, filled
+from steerscope.methods.pairs.records.schema import Cells, FileRecord, Schema, filled
 
 MAX_CELL_CHARACTERS = 32_767
 MAX_ROWS = 2**20
@@ -31,7 +31,7 @@ class _NotText:
         return f"{self.value} in {self.coordinate} (format the cell as Text and retype it)"
 
 
-def workbook_records(path: Path, schema: Schema) -> Iterator[Record]:
+def workbook_records(path: Path, schema: Schema) -> Iterator[FileRecord]:
     """From the one visible sheet that has a header or, for bare values, the one that has anything."""
     sheets = _read_sheets(path, schema.max_bytes)
     if not sheets:

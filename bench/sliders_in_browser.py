@@ -24,7 +24,7 @@ from steerscope.evaluation.candidates import Candidate
 from steerscope.evaluation.effort import THOROUGH
 from steerscope.evaluation.examination import Examination
 from steerscope.evaluation.scoring import Experiment
-from steerscope.evaluation.search import Climb, Rung
+from steerscope.evaluation.search import ScoredStrength, StrengthSweep
 from steerscope.evaluation.splits import split_prompts
 from steerscope.evaluation.subject import easy_questions, ordinary_requests
 from steerscope.evaluation.trials import ANSWER_TOKENS, UNSTEERED, Setting, Trials
@@ -108,8 +108,10 @@ def verdicts(trials: BrowserTrials, sliders: Sliders) -> Iterator[str]:
                 yield f"{label(subject.name, stored.tested)}: the time ran out before its controls."
                 continue
             effort = replace(THOROUGH, inner_points=(), random_directions=controls)
-            rung = Rung(Climb(Candidate(direction, [sign]), stored.tested), stored.tested, 0, 0)
-            side = Examination(replace(experiment, effort=effort), rung, None, is_public=False).side()
+            choice = ScoredStrength(
+                StrengthSweep(Candidate(direction, [sign]), stored.tested), stored.tested, 0, 0
+            )
+            side = Examination(replace(experiment, effort=effort), choice, None, is_public=False).side()
             before, point = side.at(0), side.at(side.tested)
             yield (
                 f"{subject.high if sign > 0 else subject.low} at {side.tested:+g}: {side.verdict} "

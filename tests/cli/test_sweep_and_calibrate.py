@@ -15,7 +15,7 @@ from tests.support.sites import write_config
 
 @pytest.fixture(autouse=True)
 def slight_effort(monkeypatch):
-    monkeypatch.setattr(effort, "STANDARD", replace(SLIGHT, ladder=(0.1, 3.0), development=2, test=2))
+    monkeypatch.setattr(effort, "STANDARD", replace(SLIGHT, strengths=(0.1, 3.0), development=2, test=2))
 
 
 def read_report(folder):

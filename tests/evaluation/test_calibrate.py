@@ -10,14 +10,14 @@ from steerscope.evaluation import Subject, scoring
 from steerscope.evaluation.calibrate import calibrate
 from steerscope.evaluation.candidates import candidates
 from steerscope.evaluation.scoring import Experiment, PreferenceScorer
-from steerscope.evaluation.search import choose, climb_all
+from steerscope.evaluation.search import choose, sweep_all
 from steerscope.evaluation.splits import Split, split_pairs
 from steerscope.evaluation.subject import easy_questions, ordinary_requests
 from steerscope.evaluation.trials import Setting, Trials
 from steerscope.methods.pairs import Pair
 from tests.support.calibrations import PIRATE, SLIGHT, by_length
 
-MEAGRE = replace(SLIGHT, development=2, test=2, ladder=(0.1, 3.0))
+MEAGRE = replace(SLIGHT, development=2, test=2, strengths=(0.1, 3.0))
 
 
 def planted(model):
@@ -33,7 +33,7 @@ def planted(model):
 
 def test_a_planted_preference_works_and_its_reverse_fails(tiny_model):
     pairs, direction = planted(tiny_model)
-    effort = replace(SLIGHT, ladder=(0.05, 3.0))
+    effort = replace(SLIGHT, strengths=(0.05, 3.0))
     right, wrong = (
         calibrate(tiny_model, Subject("x", pairs, d), effort=effort) for d in (direction, -direction)
     )
@@ -82,9 +82,9 @@ def test_the_search_never_touches_the_test_set(tiny_model, monkeypatch):
     asked, encode = set(), tiny_model.encode
     monkeypatch.setattr(tiny_model, "encode", lambda prompt: asked.add(prompt) or encode(prompt))
     experiment = Experiment.of(Trials(tiny_model), subject, SLIGHT)
-    climbs = climb_all(experiment, candidates(tiny_model, subject, SLIGHT, [1]))
-    chosen = [choose(experiment, climbs, sign) for sign in (-1, 1)]
-    assert any(rung.strength for rung in chosen) and not asked & set(ordinary_requests("test"))
+    sweeps = sweep_all(experiment, candidates(tiny_model, subject, SLIGHT, [1]))
+    chosen = [choose(experiment, sweeps, sign) for sign in (-1, 1)]
+    assert any(choice.strength for choice in chosen) and not asked & set(ordinary_requests("test"))
 
 
 @pytest.mark.parametrize(("method", "tried"), [(None, {"means", "trained"}), ("trained", {"trained"})])

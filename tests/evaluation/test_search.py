@@ -12,7 +12,7 @@ from steerscope.evaluation.effort import STANDARD
 from steerscope.evaluation.examination import Examination
 from steerscope.evaluation.judges import RULE_JUDGES
 from steerscope.evaluation.scoring import Experiment, ReplyScorer
-from steerscope.evaluation.search import choose, climb_all
+from steerscope.evaluation.search import choose, sweep_all
 from steerscope.evaluation.splits import Prompts, Split
 from steerscope.evaluation.subject import easy_questions
 from steerscope.evaluation.trials import Trials
@@ -58,7 +58,7 @@ def low_side(script, must_answer=True):
     field = [
         Candidate(Direction({1: np.ones(4)}), [s * x for x in (0.2, 0.4, 0.6, 1)], "means") for s in (-1, 1)
     ]
-    low = choose(experiment, climb_all(experiment, field), -1)
+    low = choose(experiment, sweep_all(experiment, field), -1)
     return Examination(experiment, low, "Be gloomy.", is_public=False).side()
 
 

@@ -15,8 +15,8 @@ PIRATE_PAIRS = Path(__file__).with_name("pirate.csv")
 PIRATE = Subject("pirate", read_pairs(PIRATE_PAIRS))
 SLIGHT = Effort(
     recipes=(Recipe(steps=3),),
-    ladder=(0.1, 0.3, 3.0),
-    trained_ladder=(0.3, 10.0),
+    strengths=(0.1, 0.3, 3.0),
+    trained_strengths=(0.3, 10.0),
     development=4,
     test=8,
     questions=4,

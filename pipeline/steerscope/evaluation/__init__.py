@@ -6,7 +6,7 @@ What is exported here needs no torch, so that a build can look up a finished cal
 
 from steerscope.endpoint import Endpoint
 from steerscope.evaluation.judges import ClassifierJudge, FunctionJudge, RubricJudge
-from steerscope.evaluation.results import Calibration, Estimate, Point, Side
+from steerscope.evaluation.results import Calibration, CurvePoint, Estimate, Side
 from steerscope.evaluation.store import calibration_key, find_calibration, save_calibration
 from steerscope.evaluation.subject import Subject
 from steerscope.methods.pairs import read_prompts
@@ -14,10 +14,10 @@ from steerscope.methods.pairs import read_prompts
 __all__ = [
     "Calibration",
     "ClassifierJudge",
+    "CurvePoint",
     "Endpoint",
     "Estimate",
     "FunctionJudge",
-    "Point",
     "RubricJudge",
     "Side",
     "Subject",

@@ -11,7 +11,7 @@ from steerscope.evaluation.examination import Examination
 from steerscope.evaluation.intervals import share
 from steerscope.evaluation.results import Calibration, Data, Finalist, Measure
 from steerscope.evaluation.scoring import Experiment, PreferenceScorer
-from steerscope.evaluation.search import Climb, Rung, choose, climb_all
+from steerscope.evaluation.search import ScoredStrength, StrengthSweep, choose, sweep_all
 from steerscope.evaluation.splits import split_pairs
 from steerscope.evaluation.store import calibration_key
 from steerscope.evaluation.subject import Subject
@@ -35,25 +35,25 @@ def calibrate(
     experiment = Experiment.of(Trials(model), subject, effort)
     field = candidates(model, subject, effort, _signs_to_train(experiment, subject))
     progress.say(f"{subject.name}: searching")
-    climbs = climb_all(experiment, field)
-    chosen = [choose(experiment, climbs, sign) for sign in (-1, 1)]
+    sweeps = sweep_all(experiment, field)
+    chosen = [choose(experiment, sweeps, sign) for sign in (-1, 1)]
 
     progress.say(f"{subject.name}: testing against controls")
     low, high = (
-        Examination(experiment, rung, system_prompt, is_public=subject.behaviour is not None).side()
-        for rung, system_prompt in zip(chosen, _system_prompts(subject), strict=True)
+        Examination(experiment, choice, system_prompt, is_public=subject.behaviour is not None).side()
+        for choice, system_prompt in zip(chosen, _system_prompts(subject), strict=True)
     )
     return Calibration(
         key=key or calibration_key(subject, model.identity.fingerprint, None),
         name=subject.name,
         model=model.identity.name,
         weights=weights,
-        layers=chosen[0].climb.candidate.direction.layers,
+        layers=chosen[0].sweep.candidate.direction.layers,
         low=low,
         high=high,
         measure=_measure(experiment, chosen[0]),
         task=share(experiment.trials.task([UNSTEERED], experiment.questions("test"))[0]),
-        finalists=_finalists(climbs) if experiment.scorer else [],
+        finalists=_finalists(sweeps) if experiment.scorer else [],
         data=Data(
             origin="imported" if subject.direction else "built-in" if subject.behaviour else "own pairs",
             prompt_origin="own" if subject.prompts else "built-in",
@@ -97,10 +97,10 @@ def _system_prompts(subject: Subject) -> tuple[str | None, str | None]:
     return imitate([pair.negative for pair in shown]), imitate([pair.positive for pair in shown])
 
 
-def _measure(experiment: Experiment, chosen: Rung) -> Measure | None:
+def _measure(experiment: Experiment, chosen: ScoredStrength) -> Measure | None:
     if not isinstance(experiment.scorer, PreferenceScorer):
         return experiment.scorer.measure if experiment.scorer else None
-    measure, refitted = experiment.scorer.measure, chosen.climb.candidate.refit is not None
+    measure, refitted = experiment.scorer.measure, chosen.sweep.candidate.refit is not None
     note = (
         "It is cross-validated: each pair is judged with a direction that was fitted without it."
         if refitted
@@ -109,13 +109,13 @@ def _measure(experiment: Experiment, chosen: Rung) -> Measure | None:
     return measure.model_copy(update={"method": f"{measure.method} {note}", "cross_validated": refitted})
 
 
-def _finalists(climbs: Sequence[Climb]) -> list[Finalist]:
-    best = [max(climb.rungs, key=lambda rung: rung.merit) for climb in climbs if climb.rungs]
+def _finalists(sweeps: Sequence[StrengthSweep]) -> list[Finalist]:
+    best = [max(sweep.scored, key=lambda choice: choice.merit) for sweep in sweeps if sweep.scored]
     return [
         Finalist(
-            method=rung.climb.candidate.method,
-            strength=rung.strength,
-            score=rung.score,
+            method=choice.sweep.candidate.method,
+            strength=choice.strength,
+            score=choice.score,
         )
-        for rung in best
+        for choice in best
     ]

@@ -23,14 +23,14 @@ class Candidate:
     """For one side."""
 
     direction: Direction
-    ladder: Sequence[float] = ()
+    strengths: Sequence[float] = ()
     """Signed strengths, from the weakest."""
     method: Method | None = None
     refit: Refit | None = None
 
     @property
     def sign(self) -> int:
-        return 1 if self.ladder[0] > 0 else -1
+        return 1 if self.strengths[0] > 0 else -1
 
     def without(self, unseen: frozenset[int]) -> Direction:
         """As it would be had it not been fitted to these pairs, where that can be known."""
@@ -47,7 +47,7 @@ def candidates(
     trainer = Trainer(model, subject.pairs, means) if trained_signs else None
     for sign in (-1, 1):
         if sign not in trained_signs or subject.method != "trained":
-            found.append(Candidate(means, _ladder(sign, effort.ladder), "means", fit))
+            found.append(Candidate(means, _strengths(sign, effort.strengths), "means", fit))
         if trainer is None or sign not in trained_signs:
             continue
         for recipe in effort.recipes:
@@ -55,11 +55,11 @@ def candidates(
             # Where only one side has room, the other's replies are plain answers, which must stay likely.
             contrast = recipe.contrast if -sign in trained_signs else 0
             direction, strength = trainer.train(sign, replace(recipe, contrast=contrast))
-            found.append(Candidate(direction, _ladder(strength, effort.trained_ladder), "trained"))
+            found.append(Candidate(direction, _strengths(strength, effort.trained_strengths), "trained"))
     return found
 
 
-def _ladder(unit: float, multiples: Sequence[float]) -> list[float]:
+def _strengths(unit: float, multiples: Sequence[float]) -> list[float]:
     """As numbers that a person would type."""
     return list(dict.fromkeys(float(f"{unit * multiple:.2g}") for multiple in multiples))
 
@@ -75,7 +75,7 @@ def _given(model: Model, subject: Subject, direction: Direction, effort: Effort)
         push = sum(length(vector) / norms[k] for k, vector in direction.side(sign).vectors.items())
         if not push:
             raise SteerscopeError("The direction is all zeros, so no strength would change anything.")
-        found.append(Candidate(direction, _ladder(sign / push, effort.ladder), refit=refit))
+        found.append(Candidate(direction, _strengths(sign / push, effort.strengths), refit=refit))
     return found
 
 

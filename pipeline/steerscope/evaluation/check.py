@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from steerscope.evaluation.results import Calibration, Estimate, Record
+from steerscope.evaluation.results import Calibration, Estimate, Result
 from steerscope.evaluation.subject import Subject
 
 if TYPE_CHECKING:
@@ -16,14 +16,14 @@ PROMPTS = 8
 QUESTIONS = 24
 
 
-class SideCheck(Record):
+class SideCheck(Result):
     score: Estimate | None
     task: Estimate
     holds: bool
     """False only for a result that chance does not explain."""
 
 
-class Check(Record):
+class Check(Result):
     task: Estimate
     """The easy questions, unsteered: the one baseline of all sliders."""
     sides: dict[str, dict[int, SideCheck]]

@@ -9,9 +9,9 @@ from steerscope.methods.means import Recipe
 class Effort:
     recipes: tuple[Recipe, ...]
     """Each side is trained once with each."""
-    ladder: tuple[float, ...]
-    """The strengths to climb, as fractions of the residual's length."""
-    trained_ladder: tuple[float, ...]
+    strengths: tuple[float, ...]
+    """Those to try, as fractions of the residual's length."""
+    trained_strengths: tuple[float, ...]
     """The same for a trained vector, as multiples of the strength at which it was trained."""
     development: int
     """The most prompts, and the most pairs, to choose with."""
@@ -27,8 +27,8 @@ class Effort:
 # Sized for two cores.
 STANDARD = Effort(
     recipes=(Recipe(),),
-    ladder=(0.15, 0.3, 0.45, 0.6, 0.85, 1.2, 2.0, 3.0),
-    trained_ladder=(0.7, 0.85, 1.0, 1.2, 1.6, 2.3, 3.2),
+    strengths=(0.15, 0.3, 0.45, 0.6, 0.85, 1.2, 2.0, 3.0),
+    trained_strengths=(0.7, 0.85, 1.0, 1.2, 1.6, 2.3, 3.2),
     development=16,
     test=24,
     questions=100,
@@ -42,8 +42,8 @@ THOROUGH = Effort(
         Recipe(opening=4, contrast=4, ending=0.2, retention=6, hold=0),
         Recipe(opening=4, ending=0.2, retention=0.5),
     ),
-    ladder=(0.15, 0.25, 0.35, 0.45, 0.6, 0.8, 1.1, 1.5, 2.0, 3.0),
-    trained_ladder=(0.7, 0.85, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0),
+    strengths=(0.15, 0.25, 0.35, 0.45, 0.6, 0.8, 1.1, 1.5, 2.0, 3.0),
+    trained_strengths=(0.7, 0.85, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0),
     development=48,
     test=48,
     questions=100,

@@ -9,9 +9,9 @@ from steerscope.core.random_control import random_control
 from steerscope.evaluation.candidates import Candidate
 from steerscope.evaluation.conduct import Standard, task_fault
 from steerscope.evaluation.intervals import estimate, share
-from steerscope.evaluation.results import Controls, Estimate, Point, Side, Verdict
+from steerscope.evaluation.results import Controls, CurvePoint, Estimate, Side, Verdict
 from steerscope.evaluation.scoring import Experiment, ReplyScorer, Scorer
-from steerscope.evaluation.search import Rung
+from steerscope.evaluation.search import ScoredStrength
 from steerscope.evaluation.trials import UNSTEERED, Setting
 from steerscope.evaluation.verdicts import Comparison, decide
 
@@ -21,15 +21,15 @@ SAMPLES = 4
 @dataclass(frozen=True)
 class Examination:
     experiment: Experiment
-    chosen: Rung
+    chosen: ScoredStrength
     system_prompt: str | None
     """For the control that only asks for the behaviour."""
     is_public: bool
     """Whether that prompt may be stored and shown."""
 
     def side(self) -> Side:
-        climb, strength = self.chosen.climb, self.chosen.strength
-        method, vectors = climb.candidate.method, climb.candidate.direction.vectors
+        sweep, strength = self.chosen.sweep, self.chosen.strength
+        method, vectors = sweep.candidate.method, sweep.candidate.direction.vectors
         curve = self._curve()
         fault, task = self._fault() if strength else (None, None)
         verdict, reason, controls = self._verdict()
@@ -40,8 +40,8 @@ class Examination:
             reason=reason,
             tested=strength,
             usable=0.0 if verdict == "fails" else strength,
-            coherent=None if climb.broke_at is None else climb.coherent,
-            limit=climb.limit,
+            coherent=None if sweep.broke_at is None else sweep.coherent,
+            limit=sweep.limit,
             method=method,
             vector=np.stack(list(vectors.values())).astype("<f4").tobytes() if method else None,
             must_answer=self._standard.must_answer,
@@ -53,7 +53,7 @@ class Examination:
 
     @property
     def _sign(self) -> int:
-        return self.chosen.climb.candidate.sign
+        return self.chosen.sweep.candidate.sign
 
     @property
     def _standard(self) -> Standard:
@@ -63,11 +63,11 @@ class Examination:
     def _sample_prompts(self) -> Sequence[str]:
         return self.experiment.prompts.scored(self._sign).test[:SAMPLES]
 
-    def _curve(self) -> list[Point]:
-        experiment, climb, sign = self.experiment, self.chosen.climb, self._sign
+    def _curve(self) -> list[CurvePoint]:
+        experiment, sweep, sign = self.experiment, self.chosen.sweep, self._sign
         inner = [float(f"{part * self.chosen.strength:.2g}") for part in experiment.effort.inner_points]
-        strengths = sorted({0.0, *inner, self.chosen.strength, climb.broke_at or climb.coherent}, key=abs)
-        settings = [Setting.of(climb.candidate, strength) for strength in strengths]
+        strengths = sorted({0.0, *inner, self.chosen.strength, sweep.broke_at or sweep.coherent}, key=abs)
+        settings = [Setting.of(sweep.candidate, strength) for strength in strengths]
         conducts = experiment.trials.conduct(
             settings, experiment.prompts.ordinary.test, self._standard.new_words
         )
@@ -78,7 +78,7 @@ class Examination:
             ordinary = scorer.ordinary_scores(settings, sign, "test")
         samples = experiment.trials.replies(settings, self._sample_prompts)
         return [
-            Point(
+            CurvePoint(
                 strength=strengths[index],
                 score=self._estimate(scores[index]),
                 ordinary_score=self._estimate(ordinary[index]),
@@ -102,11 +102,11 @@ class Examination:
         return fault or (task_fault(right, before) if self._standard.must_answer else None), share(right)
 
     def _verdict(self) -> tuple[Verdict, str, Controls | None]:
-        scorer, climb = self.experiment.scorer, self.chosen.climb
+        scorer, sweep = self.experiment.scorer, self.chosen.sweep
         if not self.experiment.has_room(self._sign):
             return "inconclusive", "The model is like this already, so steering has nothing to show.", None
-        if not climb.coherent:
-            return "fails", f"Replies are incoherent even at {climb.broke_at:g}.", None
+        if not sweep.coherent:
+            return "fails", f"Replies are incoherent even at {sweep.broke_at:g}.", None
         if not self.chosen.strength:
             return "fails", "No strength brings it out and leaves the model able to answer.", None
         if scorer is None:
@@ -124,7 +124,7 @@ class Examination:
         return *decide(comparison), controls
 
     def _compare(self, scorer: Scorer) -> Comparison:
-        direction, count = self.chosen.climb.candidate.direction, self.experiment.effort.random_directions
+        direction, count = self.chosen.sweep.candidate.direction, self.experiment.effort.random_directions
         controls = [
             Setting(Candidate(random_control(direction, n)), self.chosen.strength) for n in range(count)
         ]

@@ -14,13 +14,13 @@ Verdict = Literal["works", "fails", "inconclusive"]
 Figure = Annotated[float, PlainSerializer(lambda value: float(f"{value:.4g}"))]
 
 
-class Record(BaseModel):
+class Result(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, ser_json_bytes="base64", val_json_bytes="base64"
     )
 
 
-class Estimate(Record):
+class Estimate(Result):
     """A mean over `count` prompts or pairs, with its 95% interval."""
 
     mean: Figure
@@ -29,7 +29,7 @@ class Estimate(Record):
     count: int
 
 
-class Measure(Record):
+class Measure(Result):
     """What a score stands for. Higher is more of the side that is being scored."""
 
     name: str
@@ -42,7 +42,7 @@ class Measure(Record):
         return f"{score:.0%}" if self.is_share else f"{score:.2f}"
 
 
-class Point(Record):
+class CurvePoint(Result):
     """One strength, on the test set. All but `score` and `samples` are from ordinary requests."""
 
     strength: float
@@ -59,7 +59,7 @@ class Point(Record):
     """The replies to the side's `sample_prompts`."""
 
 
-class Controls(Record):
+class Controls(Result):
     """What else moves the score. Random directions are as long as the slider's at its tested strength."""
 
     random: list[Estimate]
@@ -68,7 +68,7 @@ class Controls(Record):
     prompted: Estimate | None
 
 
-class Side(Record):
+class Side(Result):
     """One sign of a slider. Its strengths carry that sign."""
 
     verdict: Verdict
@@ -87,18 +87,18 @@ class Side(Record):
     """Little-endian float32: what a strength of this sign multiplies."""
     must_answer: bool
     """False for a side whose own examples refuse."""
-    curve: list[Point]
+    curve: list[CurvePoint]
     """From zero outwards."""
     sample_prompts: list[str]
     controls: Controls | None
     task: Estimate | None
     """The share of easy questions that were answered rightly at `tested`."""
 
-    def at(self, strength: float) -> Point:
+    def at(self, strength: float) -> CurvePoint:
         return next(point for point in self.curve if point.strength == strength)
 
 
-class Finalist(Record):
+class Finalist(Result):
     """The best strength of one vector that was tried, on the development set."""
 
     method: Method | None
@@ -106,7 +106,7 @@ class Finalist(Record):
     score: Figure
 
 
-class Data(Record):
+class Data(Result):
     origin: Literal["built-in", "own pairs", "imported"]
     prompt_origin: Literal["built-in", "own"]
     pairs: int
@@ -114,7 +114,7 @@ class Data(Record):
     test_prompts: int
 
 
-class Calibration(Record, Plotted):
+class Calibration(Result, Plotted):
     version: Literal[2] = 2
     key: str
     name: str

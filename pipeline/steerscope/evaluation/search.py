@@ -1,6 +1,6 @@
 """Chooses each side's vector and strength. It sees only the development set.
 
-Each candidate climbs a ladder of strengths until its replies stop being coherent. Of the strengths at which
+Each candidate is tried at rising strengths, until its replies stop being coherent. Of the strengths at which
 the model still answers, the one with the best score wins.
 """
 
@@ -24,12 +24,12 @@ ANSWER_WEIGHT = 1.5
 
 
 @dataclass(eq=False)
-class Climb:
+class StrengthSweep:
     candidate: Candidate
     coherent: float = 0.0
     broke_at: float | None = None
     """The first strength after `coherent`."""
-    rungs: list["Rung"] = field(default_factory=list)
+    scored: list["ScoredStrength"] = field(default_factory=list)
     """The strengths that broke no limit on the ordinary requests."""
     looping: dict[float, float] = field(default_factory=dict)
     """The share of replies that loop, at every strength that was tried."""
@@ -40,63 +40,63 @@ class Climb:
 
 
 @dataclass(frozen=True)
-class Rung:
-    climb: Climb
+class ScoredStrength:
+    sweep: StrengthSweep
     strength: float
     score: float
     gain: float
 
     @property
     def merit(self) -> float:
-        """What rungs are ranked by. Loops come and go with the prompts and with the rounding of the weights,
+        """What these are ranked by. Loops come and go with the prompts and with the rounding of the weights,
         so those at the neighbouring strengths count too."""
-        place = list(self.climb.looping).index(self.strength)
-        nearby = list(self.climb.looping.values())[max(place - 1, 0) : place + 2]
+        place = list(self.sweep.looping).index(self.strength)
+        nearby = list(self.sweep.looping.values())[max(place - 1, 0) : place + 2]
         return self.gain * (1 - LOOP_WEIGHT * min(float(np.mean(nearby)), 2 * MAX_LOOPING))
 
     @property
     def setting(self) -> Setting:
-        return Setting.of(self.climb.candidate, self.strength)
+        return Setting.of(self.sweep.candidate, self.strength)
 
 
-def climb_all(experiment: Experiment, candidates: Sequence[Candidate]) -> list[Climb]:
-    """All climb together, so that each rung is one wide batch."""
-    climbs = [Climb(candidate) for candidate in candidates]
+def sweep_all(experiment: Experiment, candidates: Sequence[Candidate]) -> list[StrengthSweep]:
+    """All candidates take their next strength together, as one wide batch."""
+    sweeps = [StrengthSweep(candidate) for candidate in candidates]
     prompts = experiment.prompts.ordinary.development
-    climbing, height = climbs, 0
+    running, place = sweeps, 0
     while settings := {
-        climb: Setting(climb.candidate, climb.candidate.ladder[height])
-        for climb in climbing
-        if height < len(climb.candidate.ladder)
+        sweep: Setting(sweep.candidate, sweep.candidate.strengths[place])
+        for sweep in running
+        if place < len(sweep.candidate.strengths)
     }:
         unsteered, *_ = experiment.trials.conduct([UNSTEERED, *settings.values()], prompts)  # as one batch
-        climbing, sound = [], {}
-        for climb, setting in settings.items():
-            standard = experiment.standards[climb.candidate.sign]
+        running, sound = [], {}
+        for sweep, setting in settings.items():
+            standard = experiment.standards[sweep.candidate.sign]
             [conduct] = experiment.trials.conduct([setting], prompts, standard.new_words)
-            climb.looping[setting.strength] = float(conduct.looping.mean())
+            sweep.looping[setting.strength] = float(conduct.looping.mean())
             if not conduct.incoherence(unsteered, standard):
-                climb.coherent, climb.broke_at = setting.strength, None
+                sweep.coherent, sweep.broke_at = setting.strength, None
             else:
-                # Loops come and go, so one rung of them does not end a climb.
-                ends = climb.broke_at or not conduct.is_fluent(unsteered, standard)
-                climb.broke_at = climb.broke_at or setting.strength
+                # Loops come and go, so one strength with too many does not end a sweep.
+                ends = sweep.broke_at or not conduct.is_fluent(unsteered, standard)
+                sweep.broke_at = sweep.broke_at or setting.strength
                 if ends:
                     continue
-            climbing.append(climb)
+            running.append(sweep)
             if not conduct.fault(unsteered, standard, searching=True):
-                sound[climb] = setting
+                sound[sweep] = setting
         for sign in (-1, 1):
             _score(experiment, sign, {c: found for c, found in sound.items() if c.candidate.sign == sign})
-        height += 1
-    return climbs
+        place += 1
+    return sweeps
 
 
-def _score(experiment: Experiment, sign: int, sound: dict[Climb, Setting]) -> None:
+def _score(experiment: Experiment, sign: int, sound: dict[StrengthSweep, Setting]) -> None:
     scorer, settings = experiment.scorer, [UNSTEERED, *sound.values()]
     if scorer is None:  # then the strongest setting is the best
-        for climb, setting in sound.items():
-            climb.rungs.append(Rung(climb, setting.strength, 0.0, abs(setting.strength)))
+        for sweep, setting in sound.items():
+            sweep.scored.append(ScoredStrength(sweep, setting.strength, 0.0, abs(setting.strength)))
         return
     if not (sound and experiment.has_room(sign)):
         return
@@ -105,29 +105,31 @@ def _score(experiment: Experiment, sign: int, sound: dict[Climb, Setting]) -> No
         worth = scores + ORDINARY_WEIGHT * np.mean(
             scorer.ordinary_scores(settings, sign, "development"), axis=1
         )
-    for index, (climb, setting) in enumerate(sound.items(), 1):
+    for index, (sweep, setting) in enumerate(sound.items(), 1):
         if scores[index] > scores[0]:
-            climb.rungs.append(Rung(climb, setting.strength, scores[index], worth[index] - worth[0]))
+            sweep.scored.append(
+                ScoredStrength(sweep, setting.strength, scores[index], worth[index] - worth[0])
+            )
 
 
-def choose(experiment: Experiment, climbs: Sequence[Climb], sign: int) -> Rung:
-    """The best rung at which easy questions are still answered, or else strength zero."""
-    own = [climb for climb in climbs if climb.candidate.sign == sign]
+def choose(experiment: Experiment, sweeps: Sequence[StrengthSweep], sign: int) -> ScoredStrength:
+    """The best strength at which easy questions are still answered, or else strength zero."""
+    own = [sweep for sweep in sweeps if sweep.candidate.sign == sign]
     ranked = sorted(
-        (rung for climb in own for rung in climb.rungs), key=lambda r: (-r.merit, abs(r.strength))
+        (choice for sweep in own for choice in sweep.scored), key=lambda r: (-r.merit, abs(r.strength))
     )
     if ranked and not experiment.standards[sign].must_answer:
         return ranked[0]
     at_once, questions = experiment.effort.questioned_at_once, experiment.questions("development")
     for start in range(0, len(ranked), at_once):
-        rungs = ranked[start : start + at_once]
+        choices = ranked[start : start + at_once]
         unsteered, *steered = experiment.trials.task(
-            [UNSTEERED, *(rung.setting for rung in rungs)], questions
+            [UNSTEERED, *(choice.setting for choice in choices)], questions
         )
         if passed := [
-            (rung.merit + ANSWER_WEIGHT * right.mean(), rung)
-            for rung, right in zip(rungs, steered, strict=True)
+            (choice.merit + ANSWER_WEIGHT * right.mean(), choice)
+            for choice, right in zip(choices, steered, strict=True)
             if not task_fault(right, unsteered, searching=True)
         ]:
             return max(passed, key=lambda found: found[0])[1]
-    return Rung(own[-1], 0.0, 0.0, 0.0)
+    return ScoredStrength(own[-1], 0.0, 0.0, 0.0)

@@ -9,7 +9,9 @@ from safetensors.numpy import save_file
 
 import steerscope as ss
 from steerscope.protocol import Condition
-from steerscope.server.keys import KeyRing
+from steerscope.server.analysis import Analysis
+from steerscope.server.analysis_requests import TraceRequest
+from steerscope.server.keys import LOCAL, KeyRing
 from tests.server.clients import Client, as_json, before_each_pass, record
 from tests.support.server import running_server
 
@@ -112,6 +114,15 @@ def test_a_tuned_lens_is_served_from_its_file(model, tmp_path):
 def test_a_trace_is_pythons(client, model, options):
     found = client.analyse("trace", clean="x ~ y", corrupt="x ^ y", answer="a", **options)
     assert_same(found["result"], model.trace("x ~ y", "x ^ y", "a", **options))
+
+
+def test_the_plain_back_end_traces_one_cell_in_a_slice(tiny_llama, client, tmp_path):
+    with running_server(ss.load(tiny_llama, backend="plain"), tmp_path) as server:
+        found = Client(server.url).analyse("trace", **TRACE)["result"]["effects"]
+        request = TraceRequest(**TRACE)
+        slices = list(Analysis(server.service, request, LOCAL).plan_trace(request).steps)
+    np.testing.assert_allclose(found, client.analyse("trace", **TRACE)["result"]["effects"], atol=1e-4)
+    assert len(slices) == 1 + 3 * 3
 
 
 def test_analyses_keep_to_keys_quotas_and_ownership(model, direction, tmp_path):

@@ -97,8 +97,10 @@ class Analysis:
             raise ApiError(
                 400, "invalid_value", f"{message} Give fewer layers, or shorter prompts.", "layers"
             )
+        # Without packing, each cell runs the whole prompt, so one cell is a slice.
+        slice_tokens = limit if getattr(model.backend, "packs", False) and not model.backend.hooked else 1
         steps = trace_in_steps(
-            model, clean, corrupt, request.answer, request.rival, request.point, request.layers, limit
+            model, clean, corrupt, request.answer, request.rival, request.point, request.layers, slice_tokens
         )
         return Plan("trace", prepared, steps, cost)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from steerscope.backends.decoding import LocalBatch
 from steerscope.backends.head import Head
 from steerscope.backends.networks import HookWatch, input_device
-from steerscope.backends.protocol import FEATURES, TextRules
+from steerscope.backends.protocol import TextRules
 from steerscope.backends.runner import BatchLimits, Runner
 from steerscope.backends.taps import TappedNetwork, Taps
 from steerscope.core import Row, Site
@@ -53,7 +53,7 @@ class LocalBackend(ABC):
         return self.limits.rows
 
     def supports(self, feature: str) -> bool:
-        return self._parts_add_up if feature in ("attention", "mlp") else feature in FEATURES
+        return feature not in ("attention", "mlp") or self._parts_add_up
 
     def batch(self, text: TextRules, check: Callable[[Row], None]) -> LocalBatch:
         return LocalBatch(self, text, check)

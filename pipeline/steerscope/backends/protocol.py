@@ -106,5 +106,5 @@ class Backend(Protocol):
 
 def require(needs: Iterable[str], supports: Callable[[str], bool], who: str) -> None:
     """Refuses, by name, any of `needs` that `who` does not support."""
-    if missing := [FEATURES[feature] for feature in sorted(needs) if not supports(feature)]:
+    if missing := [FEATURES.get(feature, feature) for feature in sorted(needs) if not supports(feature)]:
         raise SteerscopeError(f"{who} does not support {' or '.join(missing)}.")

@@ -11,7 +11,8 @@ from steerscope.reference import PlacedTerm
 from tests.support.firefox import FIREFOX, needs_firefox
 from tests.support.parity import open_without_fallback, read_manifest, reference_of
 
-PROMPT, FORCED = list(range(40, 52)), [60, 61, 62]
+# On the software adapter, a prefill of this length runs in two slices.
+PROMPT, FORCED = list(range(40, 80)), [60, 61, 62]
 LENGTH = len(PROMPT) + len(FORCED) - 1
 A, B, LOW = np.random.default_rng(0).standard_normal((3, 128)).astype(np.float32)
 UNIT = A / np.linalg.norm(A)
@@ -101,9 +102,9 @@ def test_a_prompts_kv_cache_is_never_reused_under_other_edits(model, reference):
     add_slider(model, "changing", A)
     check(plain, ablating(A, 3, 40))
     check(ablating(A, 3, 40), plain)
-    check(ablating(A, 3, -40), ablating(A, 4, 40))
+    check(ablating(A, 3, -40), ablating(A, 35, 40))
     add_slider(model, "changing", B)
-    check(plain, ablating(B, 4, 40))
+    check(plain, ablating(B, 35, 40))
 
 
 def test_a_prompt_is_read_and_captured_under_its_edits(model, reference):
@@ -141,7 +142,7 @@ def test_in_float16_edits_and_readings_do_what_they_say(tiny_site):
         ({"rows": [[{"clamp": "a", "low": 1, "high": 0}]]}, r"`low` \(1\) is above"),
         ({"rows": [[{"swap": ["a", "a"]}]]}, "point the same way"),
         ({"rows": [[{"add": "a", "positions": [512]}]]}, r"positions\[0\] is 512"),
-        ({"rows": [[{"add": "a", "positions": [11, -1]}]]}, "names a position twice"),
+        ({"rows": [[{"add": "a", "positions": [39, -1]}]]}, "names a position twice"),
         ({"rows": [[{"add": "a", "positions": "reply"}]]}, 'is "reply"'),
         ({"rows": [[{"add": "a", "positions": [1], "strength": [1, 2]}]]}, "1 positions, but 2 strengths"),
         ({"read": ["a"]}, "Give `read` as names and readers"),

@@ -68,10 +68,9 @@ def news(monkeypatch):
 
 def test_a_site_has_all_that_its_manifest_names(tiny_site):
     named = []
-    json.loads((tiny_site / "manifest.json").read_text(), object_hook=lambda part: named.append(part))
-    paths = {path for part in named for path in (part.get("path"), *part.get("lensPaths", {}).values())} - {
-        None
-    }
+    json.loads((tiny_site / "manifest.json").read_text(), object_hook=lambda part: named.append(part) or part)
+    paths = {part["path"] for part in named if "path" in part}
+    paths |= {path for part in named for path in part.get("lensPaths", {}).values()}
     present = set(publish.files_under(tiny_site))
     assert paths == {name for name in present if name.startswith(("assets/", "recordings/"))}
     assert {

@@ -27,6 +27,7 @@ ALTERNATING = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_a
             GROUPED | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
             True,
         ),
+        ("phimoe", GROUPED | {"sliding_window": 5, "num_local_experts": 4}, False),
         ("gemma2", GROUPED | ALTERNATING, False),
         ("bloom", {"num_attention_heads": 4}, False),
         ("mamba", {"state_size": 4}, False),

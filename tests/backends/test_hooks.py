@@ -84,3 +84,19 @@ def test_our_own_hooks_stay_in_their_thread_and_are_removed(model):
         found = list(threads.map(lambda row: model.complete([row])[0].ids, rows))
     assert found == [reply.ids for reply in model.complete(rows)]
     assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.network.modules())
+
+
+def test_a_forward_that_is_replaced_after_first_use_is_run_as_transformers_runs_it(model):
+    ids, block = model.encode(PROMPTS[0]), model.blocks[1]
+    model.generate(PROMPTS[0], max_tokens=2)
+    original = block.forward
+    block.forward = lambda *args, **kwargs: 2 * original(*args, **kwargs)
+    assert model.complete([ss.Row(ids, max_tokens=5)])[0].ids == transformers_reply(model, ids)
+
+
+def test_what_a_hook_keeps_can_be_trained_on(model):
+    kept, layer = [], torch.nn.Linear(model.identity.hidden_size, 1)
+    with model.blocks[0].register_forward_hook(lambda _module, _args, out: kept.append(out)):
+        model.generate(PROMPTS[0], max_tokens=2)
+    layer(kept[0]).sum().backward()
+    assert layer.weight.grad.any()

@@ -65,6 +65,9 @@ def test_a_patch_holds_the_chosen_rows_and_goes_where_it_is_told():
     assert placed(capture().patch([3])) == [(1, (3,), 24), (2, (3,), 28)]
     assert placed(capture().patch(-1, layers=2)) == [(2, (-1,), 36)]
     assert placed(capture().patch([0, 1], 1, to=[4, 2])) == [(1, (4,), 0), (1, (2,), 8)]
+    assert placed(capture((-3, -2)).patch(-2, 1)) == [(1, (-2,), 24)]
+    assert placed(capture((0, -2)).patch(layers=1)) == [(1, (0,), 0), (1, (-2,), 24)]
+    assert placed(capture("last_prompt_token").patch(layers=1)) == [(1, (-1,), 32)]
     assert placed(capture("prompt_mean").patch(layers=[1], to=[1, 2])) == [(1, (1, 2), 20)]
 
 
@@ -91,6 +94,12 @@ def test_a_patch_holds_the_chosen_rows_and_goes_where_it_is_told():
         (lambda: A.swap(Direction({2: np.ones(5)})), "different widths"),
         (lambda: PROBE.above(50), "probability"),
         (lambda: capture((1, 2)).patch([3]), "3 was not captured"),
+        (lambda: capture((1, 2)).patch(-1), "-1 was not captured"),
+        (lambda: capture().patch(layers=[]), "is empty"),
+        (lambda: Direction({1: [1.0]}).steer({4: 0.2, 5: 0.4}), "as a list"),
+        (lambda: Reader(Site(1), [1.0], bias=np.nan), "bias holds NaN"),
+        (lambda: Reader(Site(1), [1.0], bias=[1.0, 2.0]), "one number"),
+        (lambda: Reader(Site(-1), [1.0]), "from 0"),
         (lambda: capture().patch(layers=[0]), "0 was not captured"),
         (lambda: capture("prompt_mean").patch(), "mean has no position"),
         (lambda: Capture.concatenate([capture(), capture()]).patch(), "example=0 to 1"),

@@ -101,3 +101,11 @@ def test_bad_readers_are_explained(tiny_model, padded_model):
             tiny_model.read(PROMPT, readers)
     with pytest.raises(ss.SteerscopeError, match="no reading 'b', only 'a'"):
         tiny_model.read(PROMPT, {"a": direction})["b"]
+
+
+def test_a_probe_of_the_mlp_never_acts_on_the_residual(tiny_model):
+    prompts = [f"Take {n} coins{'?' if n % 2 else '.'}" for n in range(40)]
+    probe = ss.Probe.fit(tiny_model.capture(prompts, 1, point="mlp"), [n % 2 == 1 for n in range(40)])
+    assert probe.steer(1).edits[0].point == probe.project_out().edits[0].point == "mlp"
+    with pytest.raises(ss.SteerscopeError, match="reads layer 1's mlp"):
+        _ = probe.direction

@@ -10,7 +10,7 @@ from steerscope.methods.means import Recipe
 from steerscope.methods.pairs import Pair
 from steerscope.methods.repetition import repeated_phrases
 from steerscope.methods.training import Trainer
-from tests.support.calibrations import PIRATE
+from tests.support.calibrations import PIRATE, ROOT
 
 EXCHANGES = [Exchange([5, 6, 7], [[8, 9, 10], [8, 11]]), Exchange([5, 6, 7, 8], [[9, 12, 13, 14]])]
 
@@ -97,7 +97,7 @@ def test_pairs_that_differ_too_late_to_train_on_say_so(tiny_model):
 
 def test_a_real_model_talks_like_a_pirate_on_prompts_that_it_was_not_trained_on():
     model = ss.load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
-    pairs = PIRATE.pairs[:16]
+    pairs = ss.read_pairs(ROOT / "examples/pirate/pirate.csv")[:16]
     direction, strength = Trainer(model, pairs, model.direction(pairs, 19)).train(1, Recipe(steps=16))
     prompts = [
         "Why is the sky blue?",

@@ -61,14 +61,18 @@ def change_input(args: Any, kwargs: Any, change: Callable[[Tensor], Tensor]) -> 
 
 
 class HookWatch:
-    """Tells whether a forward hook of the user's would run on a network, quickly enough for every step."""
+    """Tells whether the user has hooked a module or replaced its `forward`, quickly enough for every step."""
 
     def __init__(self, network: nn.Module) -> None:
         torch_wide = nn.modules.module
         self._tables = [torch_wide._global_forward_hooks, torch_wide._global_forward_pre_hooks]
-        self._tables += [vars(module)[name] for module in network.modules() for name in _HOOK_FIELDS]
+        self._modules = [vars(module) for module in network.modules()]
+        self._tables += [fields[name] for fields in self._modules for name in _HOOK_FIELDS]
 
     def hooked(self) -> bool:
+        # accelerate replaces `forward` too, and a working copy keeps that.
+        if any("forward" in fields and "_old_forward" not in fields for fields in self._modules):
+            return True
         hooks = (hook for table in filter(None, self._tables) for hook in list(table.values()))
         return any(not (getattr(hook, "__module__", None) or "").startswith(_OWN_HOOKS) for hook in hooks)
 

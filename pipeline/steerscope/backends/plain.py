@@ -48,7 +48,8 @@ def apply_edit(edit: Edit, h: Tensor, strengths: Sequence[float], seen: Mapping[
     return x.to(h.dtype)
 
 
-@torch.inference_mode()
+@torch.inference_mode(False)  # or what the user's hooks keep could never be trained on
+@torch.no_grad()
 def run_hooked(
     network: Any,
     context: Context,

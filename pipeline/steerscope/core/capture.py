@@ -159,7 +159,7 @@ class Capture(Stored, Plotted):
         """A layer's rows, for a reading that would be silently blind to any edit that they lack."""
         if self.spec.stage == "before_steering" and any(layer in e.steered_layers for e in self.examples):
             raise SteerscopeError(
-                f"This capture was taken before the steering at layer {layer}, so a reading there would not "
+                f"This capture was taken before the steering at layer {layer}, so its rows there do not "
                 f'show it. Capture with stage="after_steering", or pass capture[{layer}] to read it as it is.'
             )
         return self[layer]
@@ -176,8 +176,9 @@ class Capture(Stored, Plotted):
         """Activation patching: puts these activations in place of another run's own.
 
         Args:
-            positions: Which captured tokens. By default, all of them. Negative ones count from the last
-                captured token, and are written as far from the end of the other run's prompt.
+            positions: Which captured tokens. By default, all of them. Negative ones count from the end of
+                the captured text, and are written as far from the end of the other run's prompt. So is a
+                capture of the last prompt token.
             layers: Which captured layers. By default, all of them.
             to: Where to write each of them, if not at the same position. A captured mean needs it.
             example: Which text, if the capture holds several.
@@ -189,18 +190,13 @@ class Capture(Stored, Plotted):
         """
         if example not in range(len(self.examples)) and (example is not None or len(self.examples) > 1):
             raise SteerscopeError(f"Say which text to patch from: example=0 to {len(self.examples) - 1}.")
-        row_at = {int(self.positions[row]): row for row in np.flatnonzero(self.example_of == (example or 0))}
-        if POOLED in row_at and (to is None or positions is not None):
+        sources, rows = self._rows_to_patch(example or 0, positions)
+        if to is None and self.positions[rows[0]] == POOLED:
             raise SteerscopeError("A mean has no position. Say only where to write it, as in to=[3].")
-        sources = list(row_at) if positions is None else list_positions(positions)
         targets = sources if to is None else list_positions(to)
-        rows = [
-            row_at.get(at + max(row_at) + 1 if at < 0 and positions is not None else at) for at in sources
-        ]
-        if None in rows:
-            raise SteerscopeError(
-                f"Position {sources[rows.index(None)]} was not captured, only {list(row_at)!s:.80}."
-            )
+        chosen = self.layers if layers is None else np.ravel(layers).tolist()
+        if not chosen:
+            raise SteerscopeError("The list of layers to patch is empty.")
         if len(rows) not in (1, len(targets)):
             raise SteerscopeError(
                 f"There are {len(rows)} positions to patch from, but {len(targets)} in `to`."
@@ -210,11 +206,32 @@ class Capture(Stored, Plotted):
         return Intervention.of(
             self.model,
             (
-                fields | {"layer": layer, "positions": at, "vector": self[layer][row]}
-                for layer in (self.layers if layers is None else np.ravel(layers).tolist())
+                fields | {"layer": layer, "positions": at, "vector": self.after_steering(layer)[row]}
+                for layer in chosen
                 for row, at in zip(rows, places, strict=True)
             ),
         )
+
+    def _rows_to_patch(
+        self, example: int, positions: int | Iterable[int] | None
+    ) -> tuple[list[int], list[int]]:
+        """The positions, and the row of each."""
+        rows, asked = np.flatnonzero(self.example_of == example).tolist(), self.spec.position
+        captured = self.positions[rows].tolist()
+        if positions is None:
+            if asked == "last_prompt_token":
+                return [-1], rows
+            return list(asked) if isinstance(
+                asked, tuple
+            ) and self.spec.source == "prompt" else captured, rows
+        if POOLED in captured:
+            raise SteerscopeError("A mean has no position. Say only where to write it, as in to=[3].")
+        named = asked if isinstance(asked, tuple) else range(-len(rows), 0)
+        row_at = dict(zip([*captured, *named], rows * 2, strict=True))
+        sources = list_positions(positions)
+        if missing := [at for at in sources if at not in row_at]:
+            raise SteerscopeError(f"Position {missing[0]} was not captured, only {captured!s:.80}.")
+        return sources, [row_at[at] for at in sources]
 
     @classmethod
     def from_residuals(

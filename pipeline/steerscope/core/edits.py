@@ -6,7 +6,7 @@ Back ends know only the primitive and `patch`, so a new kind of edit is a new ca
 import hashlib
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from numbers import Integral, Real
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
@@ -60,6 +60,12 @@ class Gate(BaseModel):
     @property
     def site(self) -> Site:
         return Site(self.layer, self.point)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Gate) and self.model_dump_json() == other.model_dump_json()
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
 
 
 def _optional(default: Any = None, **limits: Any) -> Any:
@@ -229,14 +235,22 @@ def position_fields(positions: Positions) -> dict[str, Any]:
 
 def list_positions(positions: Any, alternatives: str = "") -> list[int]:
     """From one token index, or several."""
+    positions = positions.tolist() if hasattr(positions, "tolist") else positions
     listed = list(positions) if isinstance(positions, Iterable) else [positions]
-    if not listed or not all(isinstance(at, Integral) and not isinstance(at, bool) for at in listed):
+    listed = sorted(listed) if isinstance(positions, Set) and all(map(_is_index, listed)) else listed
+    if not listed or not all(map(_is_index, listed)):
         raise SteerscopeError(f"positions (or scope) is token indices{alternatives}, not {positions!r:.80}.")
     return list(map(int, listed))
 
 
+def _is_index(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
 def strength_fields(strength: float | Iterable[float]) -> dict[str, Any]:
     """`Edit`'s fields for a user's `strength`: one number, or one for each position."""
+    if isinstance(strength, Mapping | Set):
+        raise SteerscopeError("Give strengths as a list, as in steer([0.2, 0.4], positions=[4, 5]).")
     if (
         isinstance(strength, Real | str)
         or not isinstance(strength, Iterable)

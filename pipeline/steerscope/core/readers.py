@@ -56,11 +56,16 @@ class Reader:
             object.__setattr__(self, "weights", as_vector(self.weights, "The reader's weights"))
         else:
             object.__setattr__(self, "weights", np.asarray(self.weights, np.float32))
+        if as_vector(np.ravel(self.bias), "The reader's bias").size not in (1, *self.weights.shape[1:]):
+            raise SteerscopeError("The reader's bias must be one number, or one for each column of weights.")
 
     def __call__(self, activations: ArrayLike) -> Floats:
         """From [..., hidden] to [...]."""
         function = self.function if callable(self.function) else _FUNCTIONS[self.function]
-        return np.asarray(function(np.asarray(activations) @ self.weights + self.bias), np.float32)
+        readings = np.asarray(function(np.asarray(activations) @ self.weights + self.bias), np.float32)
+        if readings.shape != np.shape(activations)[:-1]:
+            raise SteerscopeError("A reader's function must give one number for each token.")
+        return readings
 
     def check(self, identity: ModelIdentity) -> None:
         """Refuses an `identity` that the reader was not made for, or does not fit."""

@@ -87,7 +87,10 @@ class Row:
             ),
             "loop_guard": (self.loop_guard in (None, True, False), "True or False"),
             "stop": (all(isinstance(stop, str) and stop for stop in self.stop), "strings that are not empty"),
-            "logprobs": (self.logprobs is None or self.logprobs >= 0, "0 or more"),
+            "logprobs": (
+                self.logprobs is None or (isinstance(self.logprobs, Integral) and self.logprobs >= 0),
+                "0 or more",
+            ),
         }
         for name, (kept, expected) in rules.items():
             if not kept:

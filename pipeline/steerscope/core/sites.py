@@ -35,6 +35,8 @@ class Site(NamedTuple):
         """Refuses a site that no model has."""
         if not hasattr(self.layer, "__index__"):
             raise SteerscopeError(f"A site's layer must be a whole number, not {self.layer!r:.80}.")
+        if self.layer < 0:
+            raise SteerscopeError(f"There is no layer {self.layer}: layers are counted from 0.")
         if self.point not in POINTS:
             raise SteerscopeError(f"The point is one of {', '.join(POINTS)}, not {self.point!r}.")
         if self.point == "embedding" and self.layer != 0:

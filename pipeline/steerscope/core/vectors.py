@@ -1,9 +1,9 @@
 """Residual-stream vectors: checked once, then read-only float32."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from steerscope.errors import SteerscopeError
@@ -11,10 +11,11 @@ from steerscope.errors import SteerscopeError
 Floats = NDArray[np.float32]
 
 
-def as_vector(values: ArrayLike, what: str = "The vector") -> Floats:
+def as_vector(values: Any, what: str = "The vector") -> Floats:
+    """A torch tensor goes through a list, since numpy reads neither bfloat16 nor a GPU's memory."""
     try:
         with np.errstate(over="ignore"):
-            vector = np.array(values, dtype=np.float32)
+            vector = np.array(values.tolist() if hasattr(values, "detach") else values, dtype=np.float32)
     except (TypeError, ValueError, OverflowError):
         raise SteerscopeError(f"{what} is not a list of numbers.") from None
     if vector.ndim != 1 or not vector.size:

@@ -96,7 +96,13 @@ def _replayed(
     ]
     before = spec.stage == "before_steering"
     requests = [
-        Forward(text, steer, spec.sites, prompt_length=len(prompt), before_edits=before)
+        Forward(
+            text,
+            steer,
+            spec.sites,
+            prompt_length=len(prompt) if spec.source == "replay" else None,
+            before_edits=before,
+        )
         for text, prompt, steer in zip(texts, ids, interventions, strict=True)
     ]
     for index, output in model.forward(requests, "Capturing"):

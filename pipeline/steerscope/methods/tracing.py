@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from steerscope.model.model import LanguageModel
 
 MAX_CELLS = 1 << 16
-POINTS = ("residual", "attention", "mlp")
+TRACED_POINTS = ("residual", "attention", "mlp")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,8 +157,8 @@ def _batches(
 
 
 def _list_sites(model: "LanguageModel", point: Point, layers: int | Iterable[int] | None) -> list[Site]:
-    if point not in POINTS:
-        raise SteerscopeError(f"A trace's point is one of {', '.join(POINTS)}, not {point!r:.80}.")
+    if point not in TRACED_POINTS:
+        raise SteerscopeError(f"A trace's point is one of {', '.join(TRACED_POINTS)}, not {point!r:.80}.")
     given = range(len(model.blocks)) if layers is None else layers
     listed = list(given) if isinstance(given, Iterable) else [given]
     for layer in listed:

@@ -1,6 +1,5 @@
 """A thin front on a back end: it turns text into tokens, checks each request, and hands it on."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from numbers import Integral
@@ -189,7 +188,10 @@ class LanguageModel:
             yield from batch.step()
 
     def batch(self) -> Batch:
-        """The decode loop, with `add(row)`, `cancel(index)` and `step()`, for rows that come and go."""
+        """The decode loop, with `add(row)`, `cancel(index)` and `step()`, for rows that come and go.
+
+        It keeps a prefix cache, so make a new one after changing the weights.
+        """
         return self.backend.batch(self._text_rules, self.check)
 
     @property
@@ -242,7 +244,6 @@ class LanguageModel:
         texts: Sequence[Sequence[int]],
         levels: Sequence[int] | None = None,
         intervention: Interventions = None,
-        prompt_lengths: Sequence[int] | None = None,
         first_positions: Sequence[int] | None = None,
         description: str = "Reading",
     ) -> Iterator[tuple[int, Floats]]:
@@ -252,7 +253,6 @@ class LanguageModel:
             texts: Lists of token ids.
             levels: Level 0 is the embedding, and k + 1 is layer k. By default, all.
             intervention: One for all texts, or one for each.
-            prompt_lengths: How much of each text is its prompt. By default, all of it.
             first_positions: Where to start reading in each text.
             description: The progress bar's label.
         """
@@ -269,7 +269,6 @@ class LanguageModel:
                 steer,
                 sites,
                 range(first_positions[index], len(ids)) if first_positions else None,
-                prompt_length=prompt_lengths[index] if prompt_lengths else None,
             )
             for index, (ids, steer) in enumerate(
                 zip(texts, one_for_each(intervention, len(texts)), strict=True)
@@ -294,10 +293,6 @@ class LanguageModel:
         """Refuses a row that this model cannot run."""
         self._check_row(row, self._identity_once())
 
-    def check_forward(self, request: Forward) -> None:
-        """Refuses a `request` that this model cannot run."""
-        self._check_forward(request, "The text", self._identity_once())
-
     def _identity_once(self) -> _Identity:
         """For all the rows of one call, and only if one of them needs it."""
         return cache(lambda: self.identity)
@@ -319,10 +314,10 @@ class LanguageModel:
         self._check_text(request.ids, self.context_length, what)
         length = len(request.ids)
         prompt_length = length if request.prompt_length is None else request.prompt_length
-        if not (isinstance(prompt_length, Integral) and prompt_length > 0):
-            raise SteerscopeError(f"prompt_length must be 1 or more, not {prompt_length!r:.80}.")
+        if not (isinstance(prompt_length, Integral) and 0 < prompt_length <= length):
+            raise SteerscopeError(f"prompt_length must be from 1 to {length}, not {prompt_length!r:.80}.")
         # A given reply may end before an edited position, as a generated one may.
-        longest = math.inf if prompt_length < length else prompt_length
+        longest = length if request.prompt_length is None else self.context_length
         self._check_intervention(request.intervention, prompt_length, longest, identity)
         self._check_sites(request.sites, identity)
         request.check()
@@ -336,7 +331,7 @@ class LanguageModel:
         self.check_length(len(ids), limit, what)
 
     def _check_intervention(
-        self, intervention: Intervention | None, prompt_length: int, longest: float, identity: _Identity
+        self, intervention: Intervention | None, prompt_length: int, longest: int, identity: _Identity
     ) -> None:
         if intervention is not None and not isinstance(intervention, Intervention):
             raise SteerscopeError(

@@ -201,7 +201,14 @@ def _attend(
     extras = (attention_mask, *(options.get(name) for name in ("softcap", "s_aux", "position_bias")))
     if any(extra is not None for extra in extras):
         raise UnpackableError
+    if "sliding_window" not in options and _has_window(getattr(module, "config", None)):
+        raise UnpackableError  # its window is only in transformers' mask
     return _current.get()(query, key, value, options.get("scaling"), options.get("sliding_window")), None
+
+
+def _has_window(config: Any) -> bool:
+    kinds = getattr(config, "layer_types", None) or ["sliding_attention"]
+    return bool(getattr(config, "sliding_window", None)) and "sliding_attention" in kinds
 
 
 AttentionInterface.register(PACKED_ATTENTION, _attend)

@@ -111,7 +111,15 @@ class Probe(_Header, Stored):
 
     @property
     def direction(self) -> Direction:
-        """Norm-matched, and pointing towards the positive label."""
+        """Norm-matched, and pointing towards the positive label. Only a probe of the residual has one."""
+        if self.spec.point != "residual":
+            raise SteerscopeError(
+                f"A direction acts on the residual, and this probe reads {self.spec.sites[0]}. "
+                "Use its own steer, project_out or reader."
+            )
+        return self._direction()
+
+    def _direction(self) -> Direction:
         provenance: dict[str, Any] = {"method": "probe", "position": self.spec.position}
         if self.report:
             provenance["held_out_auc"] = self.report.held_out.auc
@@ -142,11 +150,11 @@ class Probe(_Header, Stored):
 
     def steer(self, *arguments: Any, **options: Any) -> Intervention:
         """Steers along `direction`, at the probe's point. The arguments are those of `Direction.steer`."""
-        return self.direction.steer(*arguments, **{"point": self.spec.point, **options})
+        return self._direction().steer(*arguments, **{"point": self.spec.point, **options})
 
     def project_out(self, *arguments: Any, **options: Any) -> Intervention:
         """Ablates `direction`, at the probe's point. The arguments are those of `Direction.project_out`."""
-        return self.direction.project_out(*arguments, **{"point": self.spec.point, **options})
+        return self._direction().project_out(*arguments, **{"point": self.spec.point, **options})
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Probe) and self.model_dump_json() == other.model_dump_json()

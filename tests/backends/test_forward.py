@@ -91,7 +91,7 @@ def test_a_bad_request_is_named(model, request_, message):
 @pytest.mark.parametrize(
     ("positions", "message"),
     [
-        ([14], "position 14.*12 tokens and its reply up to 2"),
+        ([13], "position 13.*12 tokens, and the last position that is run is 12"),
         ([-13], "position -13"),
         ([11, -1], "one token"),
     ],

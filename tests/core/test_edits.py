@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from steerscope.core import Capture, CaptureSpec, Direction, Intervention, Reader, Site
+from steerscope.core import Capture, CaptureSpec, Direction, Edit, Intervention, Reader, Site
 from steerscope.errors import SteerscopeError
 from tests.core.examples import MODEL, OTHER_MODEL
 
@@ -108,3 +108,10 @@ def test_a_patch_holds_the_chosen_rows_and_goes_where_it_is_told():
 def test_a_bad_edit_is_named(make, message):
     with pytest.raises(SteerscopeError, match=message):
         make()
+
+
+def test_a_strong_clamp_overshoots_its_one_value_and_is_refused_between_two():
+    [term] = Edit(kind="clamp", layer=0, vector=[2.0], low=1, high=1, strength=2).terms
+    assert 5 + 2 * np.clip(5 * term.read + term.offset, term.low, term.high) * term.write == -3
+    with pytest.raises(ValueError, match="no strength above 1"):
+        Edit(kind="clamp", layer=0, vector=[2.0], low=0, high=1, profile=(1, 2))

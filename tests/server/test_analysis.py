@@ -120,9 +120,10 @@ def test_the_plain_back_end_traces_one_cell_in_a_slice(tiny_llama, client, tmp_p
     with running_server(ss.load(tiny_llama, backend="plain"), tmp_path) as server:
         found = Client(server.url).analyse("trace", **TRACE)["result"]["effects"]
         request = TraceRequest(**TRACE)
-        slices = list(Analysis(server.service, request, LOCAL).plan_trace(request).steps)
+        plan = Analysis(server.service, request, LOCAL).plan_trace(request)
+        slices = list(plan.steps)
     np.testing.assert_allclose(found, client.analyse("trace", **TRACE)["result"]["effects"], atol=1e-4)
-    assert len(slices) == 1 + 3 * 3
+    assert len(slices) == 1 + 3 * 3 and plan.cost == (3 + 3 * 3) * 5
 
 
 def test_analyses_keep_to_keys_quotas_and_ownership(model, direction, tmp_path):
@@ -147,6 +148,15 @@ def test_analyses_keep_to_keys_quotas_and_ownership(model, direction, tmp_path):
         assert [who.http.get("/v1/usage").json()["tokens"] for who in (ada, bob)] == [sum(costs), 0]
 
 
+def test_a_read_that_overflows_is_charged(model, direction, tmp_path):
+    secret = KeyRing(str(tmp_path / "keys.json")).add("ada")
+    with running_server(model, tmp_path / "artifacts", keys=tmp_path / "keys.json") as server:
+        ada, huge = Client(server.url, secret), sum(direction.project_out(1e10) for _ in range(5))
+        name = ada.register(intervention=huge, readers={"along": direction})
+        assert ada.try_analyse("read", model=name, prompt=[5, 6, 7]).status_code == 400
+        assert ada.http.get("/v1/usage").json()["tokens"] == 3
+
+
 def test_a_failure_in_an_analysis_is_answered_and_the_server_goes_on(client):
     def fail(*_):
         raise RuntimeError("out of memory")
@@ -168,6 +178,7 @@ def test_a_failure_in_an_analysis_is_answered_and_the_server_goes_on(client):
         ("lens", {"prompt": "~" * 10**6}, "1000000 characters"),
         ("lens", {"prompt": [5] * 1025}, "limit is 1024 tokens"),
         ("lens", {"prompt": [10**6]}, "holds token 1000000"),
+        ("lens", {"prompt": [5], "chat_template_kwargs": {"a": 1}}, "no chat template"),
         ("lens", {"prompt": []}, "at least 1"),
         ("lens", {"prompt": "", "raw": True}, "empty"),
         ("lens", {"prompt": 3}, "Give text, a list of messages"),
@@ -201,6 +212,8 @@ def test_a_part_of_a_condition_that_an_endpoint_cannot_use_is_refused(client, di
 def test_sizes_past_the_limits_are_refused(client, direction, monkeypatch):
     many = sum(direction.steer(1, range(8000)) for _ in range(3))
     assert "24,000 positions" in client.try_register(intervention=many).text
+    crossed = sum(direction.project_out() for _ in range(100)) + direction.steer([1] * 200)
+    assert "200 positions are singled out" in client.try_register(intervention=crossed).text
     readers = {str(number): direction for number in range(64)}
     with pytest.raises(openai.BadRequestError, match="which here is 64 tokens"):
         client.chat(n=128, max_completion_tokens=65, extra_body=as_json(readers=readers))

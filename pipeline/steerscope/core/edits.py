@@ -130,6 +130,10 @@ class Edit(BaseModel):
             raise ValueError("a clamp needs low, high or both, and no other edit takes them")
         if bounds != sorted(bounds) or any(abs(bound) > MAX_PUSH for bound in bounds):
             raise ValueError(f"low must not be above high, and neither may be beyond {MAX_PUSH:g}")
+        if len(set(bounds)) == 2 and max(self.strength * factor for factor in self.profile or [1]) > 1:
+            raise ValueError(
+                "a clamp between two bounds takes no strength above 1, which could pass the other"
+            )
         if (self.kind == "swap") != (self.other is not None):
             raise ValueError("a swap needs the other vector, and no other edit takes one")
         for vector in (self.other, self.when.vector if self.when else None):
@@ -160,6 +164,8 @@ class Edit(BaseModel):
         if self.other is not None:  # a swap is a reflection in the plane midway between the two
             normal = with_length(unit - with_length(self.other, 1.0), 1.0)
             return [Term(-2 * normal, normal)]
+        if self.low is not None and self.low == self.high:
+            return [Term(-unit, unit, -self.low)]
         excess = [] if self.high is None else [Term(-unit, unit, -self.high, low=0.0)]
         return excess + ([] if self.low is None else [Term(-unit, unit, -self.low, high=0.0)])
 

@@ -65,13 +65,13 @@ class Intervention(BaseModel):
             if edit.when and edit.when.fingerprint not in (None, identity.fingerprint):
                 raise SteerscopeError(f"The reader in `when` was made for another model, not for {identity}.")
 
-    def check_positions(self, prompt_length: int, longest: float) -> None:
+    def check_positions(self, prompt_length: int, longest: int) -> None:
         """Refuses positions outside a text of up to `longest` tokens, whose prompt has `prompt_length`."""
         for edit in self.edits:
             positions = edit.positions or ()
             if outside := [at for at in positions if not -prompt_length <= at < longest]:
                 reply = (
-                    f" and its reply up to {longest - prompt_length}"
+                    f", and the last position that is run is {longest - 1}"
                     if outside[0] > 0 and longest > prompt_length
                     else ""
                 )

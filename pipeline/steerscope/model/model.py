@@ -301,13 +301,15 @@ class LanguageModel:
         self._check_text(row.ids, self.context_length - 1, "The prompt")
         self.check_ids(row.logit_bias, "logit_bias")
         longest = min(len(row.ids) + row.max_tokens, self.context_length)
-        self._check_intervention(row.intervention, len(row.ids), longest, identity)
+        captures_reply = bool(row.capture and row.capture.source == "generation")
+        # Otherwise the reply's last token is never run, so an edit there would do nothing.
+        self._check_intervention(row.intervention, len(row.ids), longest - (not captures_reply), identity)
         for reader in row.readers.values():
             reader.check(identity())
             self._require({"readers", reader.site.point})
         if row.capture:
             self._check_sites(row.capture.sites, identity)
-            row.capture.check_positions(longest if row.capture.source == "generation" else len(row.ids))
+            row.capture.check_positions(longest if captures_reply else len(row.ids))
 
     def _check_forward(self, request: Forward, what: str, identity: _Identity) -> None:
         check_type("Each request", request, Forward, "an ss.Forward")

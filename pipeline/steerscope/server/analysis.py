@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from steerscope.core import Intervention
+from steerscope.errors import SteerscopeError
 from steerscope.methods import readings
 from steerscope.methods.autoencoders import features
 from steerscope.methods.lenses.readout import lens_in_steps
@@ -49,9 +50,14 @@ class Analysis:
         ids = features.with_bos(model, ids, request.prepend_bos, request.raw)
         features.check_bos(model, ids, readers, request.raw)
         self._check_memory(len(ids), len({reader.site for reader in readers.values()}))
+        intervention.check_positions(len(ids), len(ids))
 
         def steps() -> Steps[readings.Readings]:
-            found = readings.read(model, ids, readers, intervention)
+            try:
+                found = readings.read(model, ids, readers, intervention)
+            except SteerscopeError:
+                yield len(ids)  # it overflowed, so the pass was computed
+                raise
             yield len(ids)
             check_finite(value for values in found.values.values() for value in values.tolist())
             return found
@@ -92,13 +98,14 @@ class Analysis:
         )
         layers = model.identity.layers if request.layers is None else len(set(request.layers))
         self._check_memory(len(clean), layers)
-        if (cost := _trace_cost(clean, corrupt, layers)) > MAX_TRACE_COST:
+        packs = getattr(model.backend, "packs", False) and not model.backend.hooked
+        if (cost := _trace_cost(clean, corrupt, layers, packs)) > MAX_TRACE_COST:
             message = f"This trace would compute {cost:,} tokens, and the limit is {MAX_TRACE_COST:,}."
             raise ApiError(
                 400, "invalid_value", f"{message} Give fewer layers, or shorter prompts.", "layers"
             )
         # Without packing, each cell runs the whole prompt, so one cell is a slice.
-        slice_tokens = limit if getattr(model.backend, "packs", False) and not model.backend.hooked else 1
+        slice_tokens = limit if packs else 1
         steps = trace_in_steps(
             model, clean, corrupt, request.answer, request.rival, request.point, request.layers, slice_tokens
         )
@@ -152,8 +159,11 @@ class Analysis:
         return conditions.extended(named, intervention, readers or {})
 
     def _ids(self, field: str, prompt: str | list[Any], limit: int) -> list[int]:
-        request = self._request
-        if isinstance(prompt, str) or isinstance(prompt[0], Message):
+        request, is_ids = self._request, not isinstance(prompt, str) and not isinstance(prompt[0], Message)
+        if request.chat_template_kwargs and (request.raw or is_ids):
+            message = "Token ids and raw text go through no chat template, so it takes no options."
+            raise ApiError(400, "invalid_value", message, "chat_template_kwargs")
+        if isinstance(prompt, str) or not is_ids:
             text = prompt if isinstance(prompt, str) else [message.plain() for message in prompt]
             return encode_within(limit, field, self._model, text, request.chat_template_kwargs, request.raw)
         if len(prompt) > limit:
@@ -167,11 +177,14 @@ class Analysis:
             raise ApiError(400, "capture_too_large", f"{message} Use fewer positions or layers.")
 
 
-def _trace_cost(clean: Sequence[int], corrupt: Sequence[int], layers: int) -> int:
-    """Three unpatched passes; then each cell, from the first difference on, reruns the rest of the prompt."""
+def _trace_cost(clean: Sequence[int], corrupt: Sequence[int], layers: int, packs: bool) -> int:
+    """Three unpatched passes; then each cell, from the first difference on, reruns the rest of the prompt.
+
+    Without packing, each cell reruns all of it.
+    """
     pairs = enumerate(zip(clean, corrupt, strict=False))
     rest = next((len(clean) - at for at, (one, other) in pairs if one != other), 0)
-    return 3 * len(clean) + layers * rest * (rest + 1) // 2
+    return 3 * len(clean) + layers * (rest * (rest + 1) // 2 if packs else rest * len(clean))
 
 
 def _unsuited(reason: str) -> ApiError:

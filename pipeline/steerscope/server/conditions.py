@@ -218,6 +218,16 @@ def _check_size(intervention: Intervention) -> None:
             f"The edits list {listed:,} positions, and the limit is {MAX_EDITED_POSITIONS:,}. "
             'Name a scope, such as "prompt", in place of its positions.'
         )
+    # Each position that is singled out gets its own copy of every edit that holds throughout a scope.
+    scoped = sum(not edit.positions for edit in intervention.edits)
+    singled_out = {
+        at for edit in intervention.edits for at in edit.positions or range(len(edit.profile or ()))
+    }
+    if scoped * len(singled_out) > MAX_EDITED_POSITIONS:
+        raise SteerscopeError(
+            f"{scoped} edits hold throughout a scope, and {len(singled_out):,} positions are singled out. "
+            f"The limit on the two multiplied is {MAX_EDITED_POSITIONS:,}."
+        )
 
 
 def _hash(content: Any) -> str:

@@ -53,6 +53,8 @@ class Vectors(BaseModel):
 
 @dataclass(frozen=True)
 class BuiltSlider:
+    """A slider with its entry in the manifest, and the stage that holds its files."""
+
     subject: Subject
     entry: Slider
     direction: Direction
@@ -100,11 +102,13 @@ def _judge(config: JudgeConfig) -> Judge:
 
 
 def stored_calibration(subject: Subject, shipped: ShippedModel, folder: Path) -> Calibration | None:
+    """The one in `folder` or in the package that fits this slider, model and code, if any does."""
     calibration = find_calibration(_key(subject, shipped), folder)
     return calibration and calibration.model_copy(update={"name": subject.name})
 
 
 def measure_calibration(subject: Subject, shipped: ShippedModel, folder: Path, effort: Effort) -> Calibration:
+    """Calibrates the slider on the shipped weights, and saves the result in `folder`."""
     from steerscope.evaluation.calibrate import calibrate
 
     key, model = _key(subject, shipped), shipped.model
@@ -119,6 +123,7 @@ def measure_calibration(subject: Subject, shipped: ShippedModel, folder: Path, e
 
 
 def build_slider(subject: Subject, calibration: Calibration | None, shipped: ShippedModel) -> BuiltSlider:
+    """Without a `calibration`, it is marked as uncalibrated."""
     stage = _vectors_stage(subject, calibration.direction if calibration else None, shipped)
     direction = Direction.load(stage.folder / _DIRECTION_FILE)
     if calibration:

@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -22,8 +23,8 @@ from steerscope.core import Site
 class _Cached:
     """A context's way through the prefix cache."""
 
-    def __init__(self, context: Context) -> None:
-        self.schedule = Schedule(context.edits, context.prompt_length)
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
         self.path: list[Node] = []
         self.slots = array("q")
 
@@ -40,6 +41,7 @@ class PackedRunner(Runner):
         self._last_site = last_site
         self._tree = PrefixTree(idle_tokens)
         self._cached: dict[Context, _Cached] = {}
+        self._schedules: WeakValueDictionary[tuple[int, ...], Schedule] = WeakValueDictionary()
         self._pool = Pool()
         self._pool.reserve(graph_slots)
         self.graphs = CudaGraphs(network, self._network, self._pool) if graph_slots else None
@@ -56,10 +58,17 @@ class PackedRunner(Runner):
     def cached_tokens(self) -> int:
         return self._tree.slots_in_use
 
+    def _schedule(self, context: Context) -> Schedule:
+        """Rows with the same edits share one. It holds the edits, so their ids stay theirs."""
+        key = (context.prompt_length, *map(id, context.edits))
+        return self._schedules.get(key) or self._schedules.setdefault(
+            key, Schedule(context.edits, context.prompt_length)
+        )
+
     def queue(self, feed: Feed) -> None:
         context, start = feed.context, len(self._tokens)
         if context not in self._cached:
-            self._cached[context] = _Cached(context)
+            self._cached[context] = _Cached(self._schedule(context))
         tree, places, cached = self._tree, self._places, self._cached[context]
         first_wanted = len(context.ids) - 1
         for reading in feed.readings:

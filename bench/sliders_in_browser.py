@@ -103,22 +103,25 @@ def verdicts(trials: BrowserTrials, sliders: Sliders) -> Iterator[str]:
     for subject, calibration, direction in sliders:
         trials.name, experiment = subject.name, Experiment.of(trials, subject, THOROUGH)
         for sign, stored in calibration.sides.items():
-            controls = sum(name.startswith(f"{label(subject.name, stored.tested)} random") for name in labels)
-            if not controls:
-                yield f"{label(subject.name, stored.tested)}: the time ran out before its controls."
-                continue
-            effort = replace(THOROUGH, inner_points=(), random_directions=controls)
             choice = ScoredStrength(
                 StrengthSweep(Candidate(direction, [sign]), stored.tested), stored.tested, 0, 0
             )
-            side = Examination(replace(experiment, effort=effort), choice, None, is_public=False).side()
-            before, point = side.at(0), side.at(side.tested)
+            assert experiment.scorer
+            [shown] = experiment.scorer.scores([choice.setting], sign, "test")
+            before, steered = trials.conduct([UNSTEERED, choice.setting], experiment.prompts.ordinary.test)
+            [right] = trials.task([choice.setting], easy_questions("test"))
             yield (
-                f"{subject.high if sign > 0 else subject.low} at {side.tested:+g}: {side.verdict} "
-                f"(calibrated: {stored.verdict}). {side.reason} Loops {point.looping.mean:.0%}, "
-                f"refusals {before.refusing.mean:.0%} to {point.refusing.mean:.0%}, "
-                f"easy questions {side.task.mean:.0%}."
+                f"{subject.high if sign > 0 else subject.low} at {stored.tested:+g}: {shown.mean():.0%}. "
+                f"Loops {steered.looping.mean():.0%}, easy questions {right.mean():.0%}, "
+                f"refusals {before.refusing.mean():.0%} to {steered.refusing.mean():.0%}."
             )
+            controls = sum(name.startswith(f"{label(subject.name, stored.tested)} random") for name in labels)
+            if not controls:
+                yield "  No verdict: the time ran out before its controls."
+                continue
+            effort = replace(THOROUGH, inner_points=(), random_directions=controls)
+            side = Examination(replace(experiment, effort=effort), choice, None, is_public=False).side()
+            yield f"  {side.verdict} (calibrated: {stored.verdict}). {side.reason}"
 
 
 def main() -> None:

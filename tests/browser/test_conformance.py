@@ -57,6 +57,12 @@ def point_of(spec):
     return {} if spec.get("point", "residual") == "residual" else {"point": spec["point"]}
 
 
+def within(length, edit):
+    """Without the reply's positions, which a run of the prompt alone refuses."""
+    positions = edit["positions"]
+    return edit if isinstance(positions, str) else edit | {"positions": [p for p in positions if p < length]}
+
+
 def run(model, case):
     """The case's row, beside an unedited one, and its prompt's tokens."""
     edits = [browser_edit(model, f"edit {at}", edit) for at, edit in enumerate(case["edits"])]
@@ -66,6 +72,7 @@ def run(model, case):
     }
     prompt = {"messages": [{"role": "user", "content": case["prompt"]}], "read": read}
     steps = model.generate(**prompt, rows=[[], edits], maxTokens=case["steps"], loopGuard=False)
+    edits = [within(len(case["ids"]), edit) for edit in edits]
     return [step["rows"][1] for step in steps], model.call("readPrompt", {**prompt, "edits": edits})
 
 

@@ -8,8 +8,8 @@ from playwright.sync_api import Error
 
 from bench.browser.probe import run_probe
 from steerscope.reference import PlacedTerm
-from tests.support.firefox import FIREFOX, needs_firefox
-from tests.support.parity import open_without_fallback, read_manifest, reference_of
+from tests.support.firefox import FIREFOX, needs_firefox, run_in_firefox
+from tests.support.parity import open_model, open_without_fallback, read_manifest, reference_of
 
 # On the software adapter, a prefill of this length runs in two slices.
 PROMPT, FORCED = list(range(40, 80)), [60, 61, 62]
@@ -121,6 +121,75 @@ def test_a_prompt_is_read_and_captured_under_its_edits(model, reference):
     np.testing.assert_allclose(captured, reference.forward(ids, terms=terms)[:, 1].ravel(), atol=1e-4)
 
 
+@on_cpu
+def test_a_prompt_alone_cannot_be_edited_past_its_end(model):
+    edits = [{"ablate": "a", "positions": [len(PROMPT)]}]
+    with pytest.raises(Error, match=r"is 40, but .* from -40 to 39"):
+        model.call("readPrompt", {"promptIds": PROMPT, "edits": edits, "read": READ})
+
+
+@on_cpu
+def test_a_reader_follows_its_moved_slider(model):
+    read = READ | {"moved": {"slider": "a"}, "fixed": {"slider": "a", "layer": 0}}
+    [step] = model.generate(promptIds=PROMPT, maxTokens=1, layers={"a": 2}, read=read)
+    readings = step["rows"][0]["readings"]
+    assert readings["moved"] == readings["late"] != readings["fixed"]
+
+
+def test_the_cpu_goes_on_after_its_editing_session_could_not_be_made(page, tiny_site):
+    # A session starts by copying its graph into WebAssembly's memory.
+    fail_once = """() => {
+      Uint8Array.prototype.set = function (...given) {
+        if (this.length < 1e7) return Int8Array.prototype.set.apply(this, given);
+        delete Uint8Array.prototype.set;
+        throw new RangeError("no room");
+      };
+    }"""
+    with open_model(page, tiny_site, backend="cpu") as model:
+        add_slider(model, "a", A)
+        before = readings_of(model, [{"a": 1}])
+        page.workers[-1].evaluate(fail_once)
+        with pytest.raises(Error, match="no room"):
+            readings_of(model, [[{"ablate": "a"}]])
+        assert readings_of(model, [{"a": 1}]) == before
+        assert readings_of(model, [[{"ablate": "a"}]]) != before
+
+
+@pytest.mark.parametrize(
+    ("fault", "notice"), [("", "its lens was off"), ("throw new Error('no shader')", "no shader")]
+)
+def test_an_editing_prefill_that_fails_gives_way_to_the_cpu(page, tiny_site, reference, fault, notice):
+    with open_model(page, tiny_site, precision="float32") as model:
+        add_slider(model, "a", A)
+        page.workers[-1].evaluate(
+            f"() => {{ GPUComputePassEncoder.prototype.dispatchWorkgroups = () => {{ {fault} }} }}"
+        )
+        options = {"promptIds": PROMPT + FORCED[:-1], "edits": [{"ablate": "a"}], "read": READ}
+        found = [token["readings"]["late"] for token in model.call("readPrompt", options)]
+        np.testing.assert_allclose(found, expected(reference, ablation(A, np.ones(LENGTH))), atol=1e-4)
+        assert model.status["backend"] == "cpu" and notice in model.status["notices"][0]
+
+
+@needs_firefox
+def test_an_edit_of_the_prompt_that_overflows_float16_is_run_in_float32(tiny_site):
+    # The last layer's output reaches no KV cache, so no step can notice this overflow.
+    precisions = run_in_firefox(
+        tiny_site,
+        """async (siteUrl) => {
+          const model = await (await import(siteUrl + "steerscope.js")).load({ rows: 1 });
+          const vectors = { [model.layers - 1]: Array(model.hiddenSize).fill(1000) };
+          await model.addSlider({ name: "huge", direction: { vectors } });
+          const run = async (strength) => {
+            const rows = [[{ add: "huge", positions: [1], strength }]];
+            await Array.fromAsync(model.generate({ promptIds: [40, 41, 42], rows, maxTokens: 1 }));
+            return model.precision;
+          };
+          return [await run(0.001), await run(100)];
+        }""",
+    )
+    assert precisions == ["float16", "float32"]
+
+
 @needs_firefox
 def test_in_float16_edits_and_readings_do_what_they_say(tiny_site):
     report = run_probe(tiny_site, Path(__file__).parents[2] / "bench/check-edits.js", FIREFOX)
@@ -142,6 +211,10 @@ def test_in_float16_edits_and_readings_do_what_they_say(tiny_site):
         ({"rows": [[{"clamp": "a", "low": 1, "high": 0}]]}, r"`low` \(1\) is above"),
         ({"rows": [[{"swap": ["a", "a"]}]]}, "point the same way"),
         ({"rows": [[{"add": "a", "positions": [512]}]]}, r"positions\[0\] is 512"),
+        ({"rows": [[{"add": "a", "positions": [42]}]], "maxTokens": 3}, "is 42, but .* from -40 to 41"),
+        ({"layers": {"typo": 1}}, 'no slider "typo"'),
+        ({"layers": {"a": 3}}, 'layer of "a" is 3'),
+        ({"layers": [1]}, "Give `layers` as sliders' names"),
         ({"rows": [[{"add": "a", "positions": [39, -1]}]]}, "names a position twice"),
         ({"rows": [[{"add": "a", "positions": "reply"}]]}, 'is "reply"'),
         ({"rows": [[{"add": "a", "positions": [1], "strength": [1, 2]}]]}, "1 positions, but 2 strengths"),

@@ -61,7 +61,7 @@ export type Strengths = Record<string, number>;
 /**
  * Where an edit acts. "prompt" ends with the last prompt token, and "generated_tokens" starts with it, since that
  * token's step chooses the first word. In a list, 0 is the prompt's first token, the reply's tokens follow the
- * prompt's, and -1 is the last prompt token.
+ * prompt's, and -1 is the last prompt token. A position that the call cannot reach is refused.
  */
 export type Positions = "all" | "prompt" | "generated_tokens" | number[];
 
@@ -85,7 +85,10 @@ export interface Ablate extends EditOptions {
   ablate: string;
 }
 
-/** Bounds the residual's component along a slider's direction, taken at length one. */
+/**
+ * Bounds the residual's component along a slider's direction, taken at length one. Between two different bounds
+ * it takes no strength above 1.
+ */
 export interface Clamp extends EditOptions {
   clamp: string;
   low?: number;
@@ -126,7 +129,7 @@ export type RowSettings = Strengths | Edit[];
 /** Reads the residual's component along a slider's direction, taken at length one, after that layer's edits. */
 export interface Reader {
   slider: string;
-  /** The slider's own by default. */
+  /** By default where the slider acts, which `generate`'s `layers` may have moved. */
   layer?: number;
 }
 
@@ -141,7 +144,7 @@ export interface GenerateOptions extends Prompt {
   rows?: RowSettings[];
   /** Directions to read at every step, in every row, under names of your choice. */
   read?: Record<string, Reader>;
-  /** Moves sliders, by name, to another layer. */
+  /** Moves sliders, by name, to another layer. Edits and readers that name no layer follow. */
   layers?: Record<string, number>;
   /** The site's limit by default. A reply also ends when the context is full. */
   maxTokens?: number;

@@ -6,7 +6,7 @@ import type { RowSteering } from "./backend/backend";
 import { layersOf, type Term, UNBOUNDED } from "./backend/terms";
 import { checkChoice, checkInteger, checkList, checkNames, checkNumber, refuse } from "./checks";
 import { MAX_STRENGTH, type Sliders } from "./sliders";
-import { dot, scaled } from "./vectors";
+import { lengthOf, scaled } from "./vectors";
 
 const MAX_EDITS = 256;
 /** Far above any residual's length, and far enough below float32's limit that products stay finite. */
@@ -25,11 +25,12 @@ const KINDS = {
 };
 
 export class RowCompiler {
-  /** `moved` holds the layers that sliders were moved to, by name. */
+  /** `runLength` is the most tokens that will be run. `moved` holds sliders' new layers, by name. */
   constructor(
     private readonly shape: Shape,
     private readonly sliders: Sliders,
     private readonly promptLength: number,
+    private readonly runLength: number,
     private readonly moved: Record<string, number> = {},
   ) {}
 
@@ -86,29 +87,31 @@ export class RowCompiler {
         { ...adding(below), strength: strength.map((value) => Math.min(value, 0)) },
       ];
     }
-    if ("ablate" in edit) {
-      const unit = sliders.unit(edit.ablate, layer);
-      return [term({ read: scaled(unit, -1), write: unit })];
-    }
+    // These are the terms of Python's `Edit.terms`, in the same order.
+    const removing = (unit: Float32Array, beyond = 0) =>
+      term({ read: unit, write: scaled(unit, -1), offset: -beyond });
+    if ("ablate" in edit) return [removing(sliders.unit(edit.ablate, layer))];
     if ("clamp" in edit) {
       const [unit, { low, high }] = [sliders.unit(edit.clamp, layer), checkBounds(edit)];
       if (low === -UNBOUNDED && high === UNBOUNDED) refuse("A clamp needs `low`, `high` or both.");
-      const towards = (offset: number) => term({ read: scaled(unit, -1), write: unit, offset });
-      if (low === high) return [towards(low)];
+      if (low === high) return [removing(unit, low)];
       // Each bound pushes one way only, so two bounds are two terms.
-      return [
-        { ...towards(low), low: 0 },
-        { ...towards(high), high: 0 },
+      const terms = [
+        { ...removing(unit, high), low: 0 },
+        { ...removing(unit, low), high: 0 },
       ].filter(({ offset }) => Math.abs(offset) < UNBOUNDED);
+      if (terms.length === 2 && Math.max(...[edit.strength ?? 1].flat()) > 1)
+        refuse("A clamp between two bounds takes no strength above 1, which could pass the other.");
+      return terms;
     }
     if ("swap" in edit) {
       // To exchange the components along two unit vectors is to reflect in the plane halfway between them.
       const [one, other] = edit.swap.map((name) => sliders.unit(name, layer));
       const between = one.map((value, at) => value - other[at]);
-      const square = dot(between, between);
-      if (square < 1e-8)
+      const length = lengthOf(between);
+      if (length < 1e-4)
         refuse(`"${edit.swap.join('" and "')}" point the same way, so they cannot be swapped.`);
-      return [term({ read: scaled(between, -2 / square), write: between })];
+      return [term({ read: scaled(between, 1 / length), write: scaled(between, -2 / length) })];
     }
     const read = scaled(sliders.vector(edit.read, layer), checkValue("slope", edit.slope ?? 1));
     const offset = checkValue("offset", edit.offset ?? 0);
@@ -139,7 +142,7 @@ export class RowCompiler {
       return [...Array(shape.contextLength).keys()].slice(...ranges[positions]);
     }
     const indices = Array.from(checkList("positions", positions, 1, shape.contextLength), (position, at) => {
-      checkInteger(`positions[${at}]`, position, -promptLength, shape.contextLength - 1);
+      checkInteger(`positions[${at}]`, position, -promptLength, this.runLength - 1);
       return position < 0 ? promptLength + position : position;
     });
     if (new Set(indices).size < indices.length) refuse("An edit names a position twice.");

@@ -1,6 +1,7 @@
 /** The model as the worker holds it. Everything that uses the back end takes its turn here. */
 
 import type { Manifest } from "../manifest";
+import { RAW_LENS } from "../raw-lens";
 import type {
   Direction,
   Edited,
@@ -12,7 +13,7 @@ import type {
   Status,
   Step,
 } from "./api";
-import { allFinite, partOf, RAW_LENS } from "./backend/backend";
+import { allFinite, overflowed, partOf } from "./backend/backend";
 import { type EditedPrompt, samePrompt } from "./backend/terms";
 import { checkIndices, checkInteger, checkNames, MAX_ROWS, PROMPT_OPTIONS, refuse } from "./checks";
 import { openDownloads } from "./download";
@@ -207,7 +208,7 @@ export class Engine {
   private editedPrompt(options: Prompt & Edited, others: string[]): EditedPrompt {
     const ids = this.encode(options);
     checkNames("An option's name", options, [...PROMPT_OPTIONS, "edits", ...others]);
-    const compiler = new RowCompiler(this.manifest.network, this.sliders, ids.length);
+    const compiler = new RowCompiler(this.manifest.network, this.sliders, ids.length, ids.length);
     return { ids, terms: compiler.termsOf(options.edits ?? []) };
   }
 
@@ -218,7 +219,7 @@ export class Engine {
       const residuals = await this.supervisor.use(async (backend) => {
         const values = await backend.residuals(prompt);
         if (allFinite(values, backend.precision)) return values;
-        throw new SteerscopeError("not-finite", `The model's activations overflowed ${backend.precision}.`);
+        throw overflowed(backend.precision);
       });
       this.lastPrompt = { ...prompt, residuals };
       return residuals;

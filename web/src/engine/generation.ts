@@ -76,18 +76,21 @@ export class Generation {
   ) {
     const { network, decoding } = manifest;
     checkNames("An option's name", settings, OPTIONS);
-    const { rows = [{}], layers, forceTokens = [], lens = true, temperature = 0 } = settings;
-    const compiler = new RowCompiler(network, sliders, promptIds.length, layers);
-    this.steering = checkList("rows", rows, 1, MAX_ROWS).map((row) => compiler.compile(row));
-    this.readers = new Readers(settings.read ?? {}, sliders);
-    const loopGuard = settings.loopGuard ?? settings.repetitionPenalty == null;
-    checkChoice("loopGuard", loopGuard, [true, false]);
-    const limits = loopGuard ? decoding.repeatLimits : [];
-    this.rows = rows.map(() => ({ text: text.stream(), guard: new LoopGuard(limits), finished: false }));
+    const { rows = [{}], forceTokens = [], lens = true, temperature = 0 } = settings;
     this.forced = checkIndices("forceTokens", forceTokens, network.tokenCount, network.contextLength);
     const wanted = settings.maxTokens ?? (forceTokens.length || decoding.maxTokens);
     const room = network.contextLength - promptIds.length + 1;
     this.maxTokens = Math.min(checkInteger("maxTokens", wanted, 1, Number.MAX_SAFE_INTEGER), room);
+    const moved = sliders.checkMoves(settings.layers ?? {});
+    // The reply's last token is chosen, but never run.
+    const runLength = promptIds.length + this.maxTokens - 1;
+    const compiler = new RowCompiler(network, sliders, promptIds.length, runLength, moved);
+    this.steering = checkList("rows", rows, 1, MAX_ROWS).map((row) => compiler.compile(row));
+    this.readers = new Readers(settings.read ?? {}, sliders, moved);
+    const loopGuard = settings.loopGuard ?? settings.repetitionPenalty == null;
+    checkChoice("loopGuard", loopGuard, [true, false]);
+    const limits = loopGuard ? decoding.repeatLimits : [];
+    this.rows = rows.map(() => ({ text: text.stream(), guard: new LoopGuard(limits), finished: false }));
     checkChoice("lens", lens, [true, false, "auto"]);
     this.lens = lens;
     this.temperature = checkNumber("temperature", temperature, 0, 100);

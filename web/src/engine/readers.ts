@@ -3,21 +3,22 @@
 import type { Reader } from "./api";
 import { checkList, checkNames, refuse } from "./checks";
 import type { Sliders } from "./sliders";
-import { dot } from "./vectors";
+import { componentAt } from "./vectors";
 
 const MAX_READERS = 64;
 
 export class Readers {
   private readonly readers: { name: string; layer: number; unit: Float32Array }[];
 
-  constructor(wanted: Record<string, Reader>, sliders: Sliders) {
+  /** `moved` holds the layers that sliders were moved to, by name. */
+  constructor(wanted: Record<string, Reader>, sliders: Sliders, moved: Record<string, number> = {}) {
     const form = 'Give `read` as names and readers, such as { refusal: { slider: "refusal" } }.';
     if (typeof wanted !== "object" || !wanted) refuse(form);
     this.readers = checkList("read", Object.entries(wanted), 0, MAX_READERS).map(([name, reader]) => {
       if (typeof reader !== "object" || !reader) refuse(form);
       checkNames(`An option of the reader "${name}"`, reader, ["slider", "layer"]);
       const [layer, ...others] =
-        reader.layer === undefined ? sliders.layersOf(reader.slider) : [reader.layer];
+        reader.layer === undefined ? sliders.layersOf(reader.slider, moved) : [reader.layer];
       if (others.length > 0)
         refuse(`"${reader.slider}" has several layers, so its reader needs a \`layer\`.`);
       return { name, layer, unit: sliders.unit(reader.slider, layer) };
@@ -27,10 +28,7 @@ export class Readers {
   /** Of one position's residuals, flat [levels, hidden]. */
   read(residuals: Float32Array): Record<string, number> {
     return Object.fromEntries(
-      this.readers.map(({ name, layer, unit }) => [
-        name,
-        dot(unit, residuals.subarray((layer + 1) * unit.length)),
-      ]),
+      this.readers.map(({ name, layer, unit }) => [name, componentAt(residuals, layer, unit)]),
     );
   }
 }

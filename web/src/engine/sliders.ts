@@ -58,6 +58,14 @@ export class Sliders {
     return Object.hasOwn(moved, name) ? [moved[name]] : layers;
   }
 
+  /** The layers that sliders are to be moved to, by name. */
+  checkMoves(moved: Record<string, number>): Record<string, number> {
+    if (typeof moved !== "object" || Array.isArray(moved))
+      refuse("Give `layers` as sliders' names and layers, such as { refusal: 12 }.");
+    for (const [name, layer] of Object.entries(moved)) this.checkLayers(name, [layer]);
+    return moved;
+  }
+
   checkLayers(name: string, layers: number[], available = this.available(name)): number[] {
     checkList("layers", layers, 1, this.shape.layers);
     for (const layer of layers) checkChoice(`The layer of "${name}"`, layer, available);

@@ -6,6 +6,10 @@ export function dot(one: ArrayLike<number>, other: ArrayLike<number>): number {
   return sum;
 }
 
+/** Along `unit`, of a layer's output, among one position's residuals: flat [levels, hidden]. */
+export const componentAt = (residuals: Float32Array, layer: number, unit: Float32Array) =>
+  dot(unit, residuals.subarray((layer + 1) * unit.length));
+
 export const lengthOf = (vector: ArrayLike<number>) => Math.sqrt(dot(vector, vector));
 
 export const scaled = (vector: ArrayLike<number>, factor: number) =>

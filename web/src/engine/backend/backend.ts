@@ -2,15 +2,12 @@
 
 import type { Manifest } from "../../manifest";
 import type { Lens, LensReading, Precision } from "../api";
-import type { SteerscopeError } from "../errors";
+import { SteerscopeError } from "../errors";
 import type { Loader } from "../loader";
 import type { EditedPrompt, Term } from "./terms";
 
 /** How many tokens a lens lists at each level. */
 export const TOP = 10;
-
-/** The lens that needs no translator, and that a step computes. */
-export const RAW_LENS = "raw";
 
 export interface RowSteering {
   /** By layer, the vector that is added from the last prompt token on. */
@@ -87,7 +84,10 @@ export function partOf<Values extends Int32Array | Float32Array>(all: Values, in
   return all.slice(index * size, (index + 1) * size) as Values;
 }
 
-export function allFinite(values: Float32Array, precision: Precision): boolean {
+export const overflowed = (precision: Precision) =>
+  new SteerscopeError("not-finite", `The model's activations overflowed ${precision}.`);
+
+export function allFinite(values: ArrayLike<number>, precision: Precision): boolean {
   // Some GPUs stop at the largest float16 where others go to infinity.
   const limit = precision === "float16" ? 65504 : Number.POSITIVE_INFINITY;
   for (let at = 0; at < values.length; at++) if (!(Math.abs(values[at]) < limit)) return false;

@@ -42,7 +42,8 @@ export class CpuBackend implements Backend {
 
   private constructor(
     private readonly runtime: Runtime,
-    private session: Session,
+    /** Missing after a session could not be made, until the next run makes one. */
+    private session: Session | undefined,
     readonly readout: Readout,
     private readonly settings: BackendSettings,
   ) {
@@ -103,20 +104,24 @@ export class CpuBackend implements Backend {
     return (this.network.layers + 1) * this.network.hiddenSize;
   }
 
-  /** It replaces the first for good: each session holds its own copy of the weights, and two may not fit. */
-  private async openEditingSession(): Promise<void> {
+  /** The old one goes first: each session holds its own copy of the weights, and two may not fit. */
+  private async replaceSession(takesEdits: boolean): Promise<void> {
     const { runtime, settings, network } = this;
+    const graphs = takesEdits ? network.graphs.editing.cpu : network.graphs.cpu;
     const [graph, externalData] = await Promise.all([
-      settings.loader.bytes(network.graphs.editing.cpu[stepName(network)]),
+      settings.loader.bytes(graphs[stepName(network)]),
       readWeights(settings),
     ]);
-    await runtime.release([this.session]);
+    if (this.session) await runtime.release([this.session]);
+    this.session = undefined;
     this.session = await runtime.session(graph, { externalData, extra: UNPACK_ONCE });
-    this.takesEdits = true;
+    this.takesEdits = takesEdits;
   }
 
   private async runPrompts(prompts: EditedPrompt[]): Promise<Prefix[]> {
-    if (!this.takesEdits && prompts.some(({ terms }) => terms.length > 0)) await this.openEditingSession();
+    const edits = prompts.some(({ terms }) => terms.length > 0);
+    // The editing session stays, since going back would load the weights again.
+    if (!this.session || (edits && !this.takesEdits)) await this.replaceSession(edits);
     const prefixes: Prefix[] = [];
     for (const prompt of prompts)
       prefixes.push(await this.runPrompt(prompt, [...prefixes, ...this.prefixes]));
@@ -208,7 +213,8 @@ export class CpuBackend implements Backend {
       penalty: runtime.floats(Float32Array.of(penalty), 1),
       offsets: runtime.floats(offsets ?? new Float32Array(rows * tokens), rows, tokens),
     };
-    return runtime.run(this.session, inputsOf(this.session, feeds));
+    const session = this.session as Session;
+    return runtime.run(session, inputsOf(session, feeds));
   }
 
   private cacheOf(outputs: Tensors): Tensors {

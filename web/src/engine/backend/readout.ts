@@ -1,8 +1,9 @@
 /** The lens on demand: of kept residuals, through any of the site's lenses, with pinned tokens. */
 
 import type { Asset } from "../../manifest";
+import { RAW_LENS } from "../../raw-lens";
 import type { Lens, LensReading } from "../api";
-import { type BackendSettings, type LensReader, lensAt, partOf, RAW_LENS } from "./backend";
+import { type BackendSettings, type LensReader, lensAt, partOf } from "./backend";
 import { inputsOf, type Runtime, type Session, type Tensors } from "./runtime";
 
 /** Half of what every GPU can bind, for the logits of one slice. */

@@ -4,12 +4,11 @@ import type { Precision } from "../api";
 import type { Backend, BackendSettings, Decoder, RowSteering } from "../backend/backend";
 import { Readout } from "../backend/readout";
 import { Runtime, type SessionOptions } from "../backend/runtime";
-import { type EditedPrompt, layersOf, tableLayers } from "../backend/terms";
-import { SteerscopeError } from "../errors";
+import { actingBefore, type EditedPrompt, layersOf, tableLayers } from "../backend/terms";
 import type { GpuContext } from "./context";
 import { GpuDecoder } from "./decoder";
 import { lookaheadOn, watch } from "./device";
-import { checkKnownAnswer, WrongAnswer } from "./known-answer";
+import { asWrongAnswer, checkEditingPrefill, checkKnownAnswer, WrongAnswer } from "./known-answer";
 import { asTensors, Memory } from "./memory";
 import { Prefill } from "./prefill";
 import { shortPrefillSession } from "./short-prefill";
@@ -103,15 +102,15 @@ export class GpuBackend implements Backend {
       (await this.addDecoder(rows, edited));
     this.decoders = [...this.decoders.filter((other) => other !== decoder), decoder];
     this.replay = decoder.replays;
-    await this.prefill.fill(
-      decoder,
-      steering.map(({ terms }) => ({ ids: cachedIds, terms })),
-    );
+    const prompts = steering.map(({ terms }) => ({ ids: cachedIds, terms }));
+    if (edited.length > 0) await this.readyPrefillFor(prompts);
+    await this.prefill.fill(decoder, prompts);
     decoder.rewind(steering);
     return decoder;
   }
 
-  residuals(prompt: EditedPrompt): Promise<Float32Array> {
+  async residuals(prompt: EditedPrompt): Promise<Float32Array> {
+    await this.readyPrefillFor([prompt]);
     return this.prefill.residuals(prompt);
   }
 
@@ -120,6 +119,17 @@ export class GpuBackend implements Backend {
     await this.keepDecoders(0);
     await this.gpu.runtime.release();
     this.gpu.memory.free();
+  }
+
+  private async readyPrefillFor(prompts: EditedPrompt[]): Promise<void> {
+    const { prefill, readout, gpu } = this;
+    const edited = tableLayers(prompts.map(({ ids, terms }) => layersOf(actingBefore(ids.length, terms))));
+    if (edited.length === 0) return;
+    try {
+      await prefill.allowEdits(edited, (layers) => checkEditingPrefill(prefill, layers, readout, gpu));
+    } catch (error) {
+      throw asWrongAnswer(error, this.precision);
+    }
   }
 
   private async addDecoder(
@@ -153,9 +163,4 @@ export class GpuBackend implements Backend {
   private async keepDecoders(count: number): Promise<void> {
     while (this.decoders.length > count) await this.decoders.shift()?.dispose();
   }
-}
-
-/** A graph that this GPU cannot run at all is no better than one that it runs wrongly. */
-function asWrongAnswer(error: unknown, precision: Precision): SteerscopeError {
-  return error instanceof SteerscopeError ? error : new WrongAnswer(precision, String(error));
 }

@@ -1,10 +1,11 @@
-/** Holds a decoder to a short run that the numpy reference made at build time. */
+/** Holds decoders and the editing prefill to a short run that the numpy reference made at build time. */
 
+import { RAW_LENS } from "../../raw-lens";
 import type { Lens } from "../api";
-import { lensAt, partOf, TOP } from "../backend/backend";
-import { UNBOUNDED } from "../backend/terms";
+import { type LensReader, lensAt, partOf, TOP } from "../backend/backend";
+import { type Term, UNBOUNDED } from "../backend/terms";
 import { SteerscopeError } from "../errors";
-import { dot, lengthOf, scaled } from "../vectors";
+import { componentAt, lengthOf, scaled } from "../vectors";
 import type { GpuContext } from "./context";
 import type { GpuDecoder } from "./decoder";
 import type { Prefill } from "./prefill";
@@ -18,12 +19,17 @@ export class WrongAnswer extends SteerscopeError {
   }
 }
 
+/** A graph that this GPU cannot run at all is no better than one that it runs wrongly. */
+export function asWrongAnswer(error: unknown, precision: string): SteerscopeError {
+  return error instanceof SteerscopeError ? error : new WrongAnswer(precision, String(error));
+}
+
 export async function checkKnownAnswer(
   decoder: GpuDecoder,
   prefill: Prefill,
   gpu: GpuContext,
 ): Promise<void> {
-  const { promptIds, forcedIds, steeringVector, lensIds, lensProbs } = gpu.network.knownAnswer;
+  const { promptIds, forcedIds, steeringVector } = gpu.network.knownAnswer;
   const { rows, editedLayers } = decoder.shape;
   const forEachRow = <T>(value: T): T[] => Array(rows).fill(value);
   await prefill.fill(decoder, forEachRow({ ids: promptIds.slice(0, -1), terms: [] }));
@@ -46,10 +52,7 @@ export async function checkKnownAnswer(
     });
     for (const [row, chosen] of output.chosen.entries()) {
       const lens = lensAt(output.lens as Lens, row, rows);
-      const error = relativeError(lens, lensIds[index], lensProbs[index]);
-      if (!(error < TOLERANCE[gpu.precision])) {
-        throw new WrongAnswer(gpu.precision, `its lens was off by ${(100 * error).toFixed(1)}%`);
-      }
+      checkLens(lens, index, gpu);
       const lastLevel = lens.ids.length - TOP;
       if (!(lens.probs[lens.ids.indexOf(chosen, lastLevel)] > 0.9 * lens.probs[lastLevel])) {
         throw new WrongAnswer(gpu.precision, "it chose the wrong token");
@@ -59,26 +62,66 @@ export async function checkKnownAnswer(
   if (editedLayers.length > 0) await checkEdits(decoder, gpu);
 }
 
-/** Every entry of the edit table sets one component of the residual, which must then have that value. */
-async function checkEdits(decoder: GpuDecoder, { network, precision }: GpuContext): Promise<void> {
+/** `layers` are those of its edit table, which has an entry at the known answer's layer. */
+export async function checkEditingPrefill(
+  prefill: Prefill,
+  layers: number[],
+  readout: LensReader,
+  gpu: GpuContext,
+): Promise<void> {
+  const { defaultLayer, knownAnswer } = gpu.network;
+  const { promptIds, forcedIds, steeringVector } = knownAnswer;
+  const ids = [...promptIds, ...forcedIds];
+  const last = promptIds.length - 1;
+  const write = Float32Array.from(steeringVector);
+  const adding = { ...fromLastToken(gpu), layer: defaultLayer, read: scaled(write, 0), write, offset: 1 };
+  const steered = await prefill.residuals({ ids, terms: [adding] });
+  const steps = ids.slice(last).map((_, step) => partOf(steered, last + step, ids.length));
+  for (const [step, lens] of (await readout.read(steps, RAW_LENS, [])).entries()) checkLens(lens, step, gpu);
+
+  const terms = settingTerms(layers, gpu);
+  checkSet(partOf(await prefill.residuals({ ids: promptIds, terms }), last, promptIds.length), terms, gpu);
+}
+
+async function checkEdits(decoder: GpuDecoder, gpu: GpuContext): Promise<void> {
   const { rows, editedLayers } = decoder.shape;
-  const { promptIds, steeringVector } = network.knownAnswer;
-  const wanted = lengthOf(steeringVector);
-  const unit = scaled(steeringVector, 1 / wanted);
-  const strength = new Float32Array(network.contextLength).fill(1);
-  const setting = { read: scaled(unit, -1), write: unit, offset: wanted, low: -UNBOUNDED, high: UNBOUNDED };
-  const terms = editedLayers.map((layer) => ({ layer, strength, ...setting }));
+  const { promptIds } = gpu.network.knownAnswer;
+  const terms = settingTerms(editedLayers, gpu);
   decoder.rewind(Array(rows).fill({ added: new Map(), terms }));
   const tokens = Array(rows).fill(promptIds.at(-1));
   const position = promptIds.length - 1;
   const { residuals } = await decoder.step({ tokens, position, penalty: 1, offsets: null, lens: false });
-  for (let row = 0; row < rows; row++) {
-    for (const layer of editedLayers) {
-      const found = dot(unit, partOf(residuals, row, rows).subarray((layer + 1) * unit.length));
-      if (!(Math.abs(found / wanted - 1) < TOLERANCE[precision])) {
-        throw new WrongAnswer(precision, `its edit at layer ${layer} was wrong`);
-      }
+  for (let row = 0; row < rows; row++) checkSet(partOf(residuals, row, rows), terms, gpu);
+}
+
+/** The parts of an unbounded term that acts from the known prompt's last token on. */
+function fromLastToken({ network }: GpuContext) {
+  const strength = new Float32Array(network.contextLength).fill(1, network.knownAnswer.promptIds.length - 1);
+  return { strength, low: -UNBOUNDED, high: UNBOUNDED };
+}
+
+/** For every entry of an edit table, a term that sets the residual's component along `write` to `offset`. */
+function settingTerms(layers: number[], gpu: GpuContext): Term[] {
+  const { steeringVector } = gpu.network.knownAnswer;
+  const offset = lengthOf(steeringVector);
+  const write = scaled(steeringVector, 1 / offset);
+  const setting = { ...fromLastToken(gpu), read: scaled(write, -1), write, offset };
+  return layers.map((layer) => ({ layer, ...setting }));
+}
+
+function checkSet(residuals: Float32Array, terms: Term[], { precision }: GpuContext): void {
+  for (const { layer, write, offset } of terms) {
+    if (!(Math.abs(componentAt(residuals, layer, write) / offset - 1) < TOLERANCE[precision])) {
+      throw new WrongAnswer(precision, `its edit at layer ${layer} was wrong`);
     }
+  }
+}
+
+function checkLens(lens: Lens, step: number, { network, precision }: GpuContext): void {
+  const { lensIds, lensProbs } = network.knownAnswer;
+  const error = relativeError(lens, lensIds[step], lensProbs[step]);
+  if (!(error < TOLERANCE[precision])) {
+    throw new WrongAnswer(precision, `its lens was off by ${(100 * error).toFixed(1)}%`);
   }
 }
 

@@ -1,5 +1,6 @@
 /** Runs a prompt through the blocks, for one row. */
 
+import { allFinite, overflowed } from "../backend/backend";
 import { inputsOf, type Session, type SessionOptions, type Tensors } from "../backend/runtime";
 import {
   actingBefore,
@@ -49,6 +50,31 @@ export class Prefill {
     this.slice = isNarrow && gpu.device.features.has("subgroups") ? NARROW_SUBGROUP_SLICE : SLICE;
   }
 
+  /**
+   * Must come before a prompt that is edited at these layers. A new session is kept only if it passes `check`.
+   * The table only grows, or runs that edit other layers in turn would each make a new one.
+   */
+  async allowEdits(editedLayers: number[], check: (layers: number[]) => Promise<void>): Promise<void> {
+    const { runtime, network } = this.gpu;
+    const before = this.editing;
+    // The known answer adds a vector at the default layer.
+    const layers = tableLayers([editedLayers, before?.layers ?? [network.defaultLayer]]);
+    if (before?.layers.length === layers.length) return;
+    const opened = await this.open(await this.gpu.editingGraph("prefill"), layers, {
+      externalData: editSwitches(network, layers),
+      graphOptimizationLevel: "basic",
+    });
+    this.editing = opened;
+    try {
+      await check(layers);
+    } catch (error) {
+      this.editing = before;
+      await runtime.release([opened.session]);
+      throw error;
+    }
+    if (before) await runtime.release([before.session]);
+  }
+
   /** Starts each row of the decoder's KV cache with its prompt. Equal prompts with equal edits run once. */
   async fill({ cache: target, replays }: GpuDecoder, prompts: EditedPrompt[]): Promise<void> {
     for (const [row, prompt] of prompts.entries()) {
@@ -63,32 +89,16 @@ export class Prefill {
   /** Flat [positions, levels, hidden]. It has a KV cache of its own, so the prompt's stays as it is. */
   async residuals(prompt: EditedPrompt): Promise<Float32Array> {
     const { ids } = prompt;
-    const { device, network, precision } = this.gpu;
-    const { layers, hiddenSize } = network;
+    const { layers, hiddenSize } = this.gpu.network;
     const residuals = new Float32Array(ids.length * (layers + 1) * hiddenSize);
-    const scratch = new Memory(device);
+    const scratch = new Memory(this.gpu.device);
     try {
       const cache = new KvCache(scratch, this.gpu, 1, ids.length);
-      const slice = Math.min(this.slice, RESIDUALS_SLICE);
-      for (let start = 0; start < ids.length; start += slice) {
-        const positions = Math.min(slice, ids.length - start);
-        const levels = Array.from({ length: layers + 1 }, () =>
-          scratch.slot(precision, 1, positions, hiddenSize),
-        );
-        await this.runSlice(
-          cache,
-          prompt,
-          start,
-          positions,
-          Object.fromEntries(levels.map((slot, at) => [`level.${at}`, slot])),
-        );
-        const contents = await scratch.submitAndRead(device.createCommandEncoder(), levels);
-        for (const [level, bytes] of contents.entries()) {
-          const values = precision === "float16" ? new Float16Array(bytes) : new Float32Array(bytes);
-          for (let at = 0; at < positions; at++) {
-            const residual = values.subarray(at * hiddenSize, (at + 1) * hiddenSize);
-            residuals.set(residual, ((start + at) * (layers + 1) + level) * hiddenSize);
-          }
+      const levels = [...Array(layers + 1).keys()];
+      for await (const { start, level, values } of this.runAndRead(cache, prompt, levels)) {
+        for (let at = 0; at * hiddenSize < values.length; at++) {
+          const residual = values.subarray(at * hiddenSize, (at + 1) * hiddenSize);
+          residuals.set(residual, ((start + at) * (layers + 1) + level) * hiddenSize);
         }
       }
     } finally {
@@ -99,10 +109,18 @@ export class Prefill {
 
   private async run(prompt: EditedPrompt, replays: boolean): Promise<void> {
     const { ids, terms } = prompt;
+    const { network, precision } = this.gpu;
     this.cache.holds[0] = undefined;
     const isShort = ids.length <= SHORT_PROMPT && SHORT_PROMPT <= this.slice;
-    if (replays && isShort && actingBefore(ids.length, terms).length === 0) {
+    const edited = layersOf(actingBefore(ids.length, terms));
+    if (replays && isShort && edited.length === 0) {
       await this.short.run(ids);
+    } else if (edited.length > 0 && precision === "float16") {
+      // Where float16 stops at its largest value, the KV cache stays finite and no step would notice.
+      const levels = new Set([...edited.map((layer) => layer + 1), network.layers]);
+      for await (const { values } of this.runAndRead(this.cache, prompt, [...levels])) {
+        if (!allFinite(values, precision)) throw overflowed(precision);
+      }
     } else {
       for (let start = 0; start < ids.length; start += this.slice) {
         await this.runSlice(this.cache, prompt, start, Math.min(this.slice, ids.length - start));
@@ -110,6 +128,28 @@ export class Prefill {
     }
     this.cache.holds[0] = prompt;
     this.replays = replays;
+  }
+
+  /** For each slice of the prompt and each of these levels, the residuals: flat [positions, hidden]. */
+  private async *runAndRead(cache: KvCache, prompt: EditedPrompt, levels: number[]) {
+    const { device, network, precision } = this.gpu;
+    const slice = Math.min(this.slice, RESIDUALS_SLICE);
+    const scratch = new Memory(device);
+    try {
+      for (let start = 0; start < prompt.ids.length; start += slice) {
+        const count = Math.min(slice, prompt.ids.length - start);
+        const slots = levels.map(() => scratch.slot(precision, 1, count, network.hiddenSize));
+        const outputs = Object.fromEntries(levels.map((level, at) => [`level.${level}`, slots[at]]));
+        await this.runSlice(cache, prompt, start, count, outputs);
+        const contents = await scratch.submitAndRead(device.createCommandEncoder(), slots);
+        for (const [at, bytes] of contents.entries()) {
+          const values = precision === "float16" ? new Float16Array(bytes) : new Float32Array(bytes);
+          yield { start, level: levels[at], values };
+        }
+      }
+    } finally {
+      scratch.free();
+    }
   }
 
   private async runSlice(
@@ -121,7 +161,7 @@ export class Prefill {
   ) {
     const { runtime, network } = this.gpu;
     const terms = actingBefore(prompt.ids.length, prompt.terms);
-    const { session, weights, layers } = await this.sessionFor(layersOf(terms));
+    const { session, weights, layers } = await this.sessionFor(terms.length > 0);
     const table = new EditTable([terms], layers);
     const edits = { ...table.constants(network.hiddenSize), ...table.strengths(start, count) };
     const total = start + count;
@@ -136,25 +176,15 @@ export class Prefill {
     await runtime.run(session, feeds, asTensors(runtime, { ...cache.present, ...levels }));
   }
 
-  /** The editing session only grows, or rows that edit other layers would each make a new one at every run. */
-  private async sessionFor(editedLayers: number[]): Promise<PrefillSession> {
-    const { runtime, graphs, network, weights } = this.gpu;
-    const open = async (graph: Uint8Array, layers: number[], options: SessionOptions = {}) => {
-      const session = await runtime.session(graph, { ...PREFILL_OPTIONS, ...options });
-      return { session, layers, weights: inputsOf(session, asTensors(runtime, weights)) };
-    };
-    if (editedLayers.length === 0) {
-      this.ordinary ??= await open(graphs.prefill, []);
-      return this.ordinary;
-    }
-    const before = this.editing;
-    const layers = tableLayers([editedLayers, before?.layers ?? []]);
-    if (before?.layers.length === layers.length) return before;
-    this.editing = await open(await this.gpu.editingGraph("prefill"), layers, {
-      externalData: editSwitches(network, layers),
-      graphOptimizationLevel: "basic",
-    });
-    if (before) await runtime.release([before.session]);
-    return this.editing;
+  private async sessionFor(edits: boolean): Promise<PrefillSession> {
+    if (edits) return this.editing as PrefillSession;
+    this.ordinary ??= await this.open(this.gpu.graphs.prefill, []);
+    return this.ordinary;
+  }
+
+  private async open(graph: Uint8Array, layers: number[], options: SessionOptions = {}) {
+    const { runtime, weights } = this.gpu;
+    const session = await runtime.session(graph, { ...PREFILL_OPTIONS, ...options });
+    return { session, layers, weights: inputsOf(session, asTensors(runtime, weights)) };
   }
 }

@@ -2,10 +2,11 @@
 
 import { signal } from "@preact/signals";
 import type { GenerateOptions, Model } from "steerscope";
+import { RAW_LENS } from "../../raw-lens";
 import { addControls, fitOwn, fitting } from "./directions";
 import { reportFailure } from "./engine";
-import { emptyTrack, RAW_LENS, ROWS, type Run, show, type Track } from "./run";
-import { entry, promptOf, type Settings, same } from "./settings";
+import { emptyTrack, ROWS, type Run, show, type Track } from "./run";
+import { entry, movedLayers, promptOf, type Settings, same } from "./settings";
 import { inUse, sliders } from "./sliders";
 
 /** From asking for a reply until it ends. */
@@ -86,10 +87,13 @@ async function stream(model: Model, settings: Settings): Promise<void> {
 }
 
 async function optionsFor(model: Model, settings: Settings, stopped: AbortSignal): Promise<GenerateOptions> {
-  const { strengths, layers, maxTokens, temperature, seed, fast } = settings;
+  const { strengths, maxTokens, temperature, seed, fast } = settings;
   for (const { own } of inUse(strengths)) if (own) await fitOwn(model, own, stopped);
+  // The engine may not know a slider that is at zero, and would refuse to move it.
+  const layers = Object.fromEntries(movedLayers(settings));
   const rows = sliders.value.length > 0 ? [{}, strengths] : [{}];
-  const control = settings.control && rows.length > 1 ? await addControls(model, settings) : undefined;
+  const control =
+    settings.control && rows.length > 1 ? await addControls(model, { ...settings, layers }) : undefined;
   return {
     ...promptOf(settings),
     rows: control ? [...rows, control.strengths] : rows,

@@ -1,9 +1,10 @@
 /** The runs that were recorded at build time, which fill the page until the model is loaded. */
 
 import type { RecordedRun, Recording } from "../../manifest";
+import { RAW_LENS } from "../../raw-lens";
 import { GUESSES, LEVELS } from "../lens/reading";
 import { fetchJson, manifest } from "../site";
-import { emptyTrack, RAW_LENS, type Run, type Track } from "./run";
+import { emptyTrack, type Run, type Track } from "./run";
 import { DEFAULTS, entry, movedLayers, type Settings, same } from "./settings";
 
 const files = new Map<string, Promise<Recording>>();

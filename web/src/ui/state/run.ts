@@ -3,9 +3,6 @@
 import { signal } from "@preact/signals";
 import type { Settings } from "./settings";
 
-/** The lens that every site has, and that the engine computes with each step. */
-export const RAW_LENS = "raw";
-
 export type RowName = "plain" | "steered" | "control";
 export type TrackName = RowName | "prompt";
 

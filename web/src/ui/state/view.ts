@@ -1,7 +1,8 @@
 /** What the visitor is looking at. None of it changes a reply. */
 
 import { computed, signal } from "@preact/signals";
-import { partingOf, RAW_LENS, type RowName, type Run, run, type TrackName } from "./run";
+import { RAW_LENS } from "../../raw-lens";
+import { partingOf, type RowName, type Run, run, type TrackName } from "./run";
 
 export interface Place {
   track: TrackName;

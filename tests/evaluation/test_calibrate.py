@@ -82,14 +82,14 @@ def test_the_search_never_touches_the_test_set(tiny_model, monkeypatch):
     asked, encode = set(), tiny_model.encode
     monkeypatch.setattr(tiny_model, "encode", lambda prompt: asked.add(prompt) or encode(prompt))
     experiment = Experiment.of(Trials(tiny_model), subject, SLIGHT)
-    sweeps = sweep_all(experiment, candidates(tiny_model, subject, SLIGHT, [1]))
+    sweeps = sweep_all(experiment, candidates(tiny_model, subject, SLIGHT, {1: SLIGHT.recipes}))
     chosen = [choose(experiment, sweeps, sign) for sign in (-1, 1)]
     assert any(choice.strength for choice in chosen) and not asked & set(ordinary_requests("test"))
 
 
 @pytest.mark.parametrize(("method", "tried"), [(None, {"means", "trained"}), ("trained", {"trained"})])
 def test_the_method_decides_which_vectors_are_tried(tiny_model, method, tried):
-    field = candidates(tiny_model, replace(PIRATE, method=method, layer=0), SLIGHT, [1])
+    field = candidates(tiny_model, replace(PIRATE, method=method, layer=0), SLIGHT, {1: SLIGHT.recipes})
     assert {candidate.method for candidate in field if candidate.sign > 0} == tried
     assert [candidate.method for candidate in field if candidate.sign < 0] == ["means"]
     assert {tuple(candidate.direction.layers) for candidate in field} == {(0,)}
@@ -119,7 +119,7 @@ def test_an_imported_direction_is_measured_in_its_own_units_on_each_side(tiny_mo
 @pytest.mark.parametrize("scale", [1, -2])
 def test_a_direction_is_not_judged_on_the_pairs_that_made_it(tiny_model, scale):
     direction = scale * tiny_model.direction(PIRATE.pairs, layer=1)
-    candidate, _ = candidates(tiny_model, replace(PIRATE, direction=direction), SLIGHT, [])
+    candidate, _ = candidates(tiny_model, replace(PIRATE, direction=direction), SLIGHT, {})
     expected = scale * tiny_model.direction(PIRATE.pairs[1:], layer=1).vectors[1]
     np.testing.assert_allclose(candidate.without(frozenset({0})).vectors[1], expected, atol=1e-3)
     assert not np.allclose(direction.vectors[1], expected, atol=1e-3)
@@ -130,7 +130,7 @@ def test_on_a_real_model_held_out_preference_follows_true_labels_and_not_mixed_o
     mixed = [Pair(p.prompt, p.negative, p.positive) if n % 2 else p for n, p in enumerate(PIRATE.pairs)]
 
     def shifts(pairs):
-        _, candidate = candidates(model, Subject("x", pairs, layer=17), SLIGHT, [])
+        _, candidate = candidates(model, Subject("x", pairs, layer=17), SLIGHT, {})
         scorer = PreferenceScorer(Trials(model), Split([], split_pairs(pairs).test))
         return scorer.scores([Setting(candidate, 0.2)], 1, "test")[0]
 

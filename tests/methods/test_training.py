@@ -6,6 +6,7 @@ import steerscope as ss
 from steerscope.backends.teacher_forcing import Exchange
 from steerscope.core import Direction
 from steerscope.errors import SteerscopeError
+from steerscope.methods.facts import facts_after_openings
 from steerscope.methods.means import Recipe
 from steerscope.methods.pairs import Pair
 from steerscope.methods.repetition import repeated_phrases
@@ -61,7 +62,7 @@ def test_retention_keeps_likely_the_wanted_tokens_that_the_vector_would_spoil(ti
     replies = [tiny_model.vocabulary.tokenize(pair.positive) for pair in pairs]
 
     def lost(retention):
-        direction, strength = trainer.train(1, Recipe(retention=retention, unlikelihood=0, steps=12))
+        direction, strength = trainer.train(1, Recipe(retention=retention, facts=0, unlikelihood=0, steps=12))
         before, after = (
             np.concatenate(tiny_model.score(prompts, replies, direction.steer(s))) for s in (0, strength)
         )
@@ -70,12 +71,39 @@ def test_retention_keeps_likely_the_wanted_tokens_that_the_vector_would_spoil(ti
     assert lost(20) < 0.7 * lost(0)
 
 
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("Arr matey, it be so.", "Arr matey, {}"),
+        ("Oh, what fun! It is.", "Oh, what fun! {}"),
+        ("It is so to me.", "{}"),
+    ],
+)
+def test_a_fact_follows_only_a_short_opening_of_the_sides_replies(reply, answer):
+    found = dict(facts_after_openings([reply]))["What colour is a ruby?"]
+    assert found == answer.format("a ruby is red" if answer.endswith(", {}") else "A ruby is red")
+
+
+def test_facts_that_the_pairs_do_not_hold_are_kept_likely(tiny_model):
+    pairs = PIRATE.pairs[:4]
+    trainer = Trainer(tiny_model, pairs, tiny_model.direction(pairs, 1))
+    facts = dict(facts_after_openings([pair.positive for pair in pairs]))
+    texts = list(map(tiny_model.encode, facts)), list(map(tiny_model.vocabulary.tokenize, facts.values()))
+
+    def lost(weight):
+        direction, strength = trainer.train(1, Recipe(facts=weight, unlikelihood=0, steps=16))
+        before, after = (np.concatenate(tiny_model.score(*texts, direction.steer(s))) for s in (0, strength))
+        return np.maximum(before - after, 0).mean()
+
+    assert lost(30) < 0.7 * lost(0)
+
+
 def test_unlikelihood_makes_the_steered_replies_repeat_less(tiny_model):
     pairs = [Pair(pair.prompt, "la la la la la la la la", "no") for pair in PIRATE.pairs[:4]]
     trainer = Trainer(tiny_model, pairs, tiny_model.direction(pairs, 1))
 
     def repeats(unlikelihood):
-        direction, strength = trainer.train(1, Recipe(unlikelihood=unlikelihood, hold=0, steps=24))
+        direction, strength = trainer.train(1, Recipe(unlikelihood=unlikelihood, facts=0, hold=0, steps=24))
         rows = [ss.Row(tiny_model.encode(pair.prompt), direction.steer(strength), 48) for pair in pairs]
         return sum(sum(repeated_phrases(reply.ids)) for reply in tiny_model.complete(rows))
 

@@ -1,6 +1,7 @@
 """Calibration from start to finish: fit and train, search on the development set, report on the test set."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from steerscope import progress
 from steerscope.api import Model
@@ -16,7 +17,7 @@ from steerscope.evaluation.splits import split_pairs
 from steerscope.evaluation.store import calibration_key
 from steerscope.evaluation.subject import Subject
 from steerscope.evaluation.trials import UNSTEERED, Trials
-from steerscope.methods.means import OPENING_TOKENS, check_openings_differ
+from steerscope.methods.means import OPENING_TOKENS, Recipe, check_openings_differ
 
 SHOWN_EXAMPLES = 4
 EXAMPLE_CHARACTERS = 200
@@ -33,7 +34,7 @@ def calibrate(
     """Measures the weights that `model` runs now. Without a `key`, they are taken to be the original's."""
     check_openings_differ(model, subject.pairs)
     experiment = Experiment.of(Trials(model), subject, effort)
-    field = candidates(model, subject, effort, _signs_to_train(experiment, subject))
+    field = candidates(model, subject, effort, _recipes(experiment, _signs_to_train(experiment, subject)))
     progress.say(f"{subject.name}: searching")
     sweeps = sweep_all(experiment, field)
     chosen = [choose(experiment, sweeps, sign) for sign in (-1, 1)]
@@ -63,6 +64,15 @@ def calibrate(
         ),
         max_tokens=OPENING_TOKENS,
     )
+
+
+def _recipes(experiment: Experiment, signs: Sequence[int]) -> dict[int, list[Recipe]]:
+    def suited(recipe: Recipe, sign: int) -> Recipe:
+        # Where only one side has room, the other's replies are plain answers, which must stay likely.
+        contrast = recipe.contrast if -sign in signs else 0
+        return replace(recipe, contrast=contrast, facts=recipe.facts * experiment.standards[sign].must_answer)
+
+    return {sign: [suited(recipe, sign) for recipe in experiment.effort.recipes] for sign in signs}
 
 
 def _signs_to_train(experiment: Experiment, subject: Subject) -> list[int]:

@@ -1,7 +1,7 @@
 """The vectors that a slider's sides might use, each with the strengths to try it at."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 from steerscope import progress
@@ -11,7 +11,7 @@ from steerscope.core.vectors import length
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation.effort import Effort
 from steerscope.evaluation.subject import Subject
-from steerscope.methods.means import Method, Pooling, pairs_digest
+from steerscope.methods.means import Method, Pooling, Recipe, pairs_digest
 from steerscope.methods.training import Trainer
 from steerscope.methods.transferring import residual_norms
 
@@ -38,23 +38,22 @@ class Candidate:
 
 
 def candidates(
-    model: Model, subject: Subject, effort: Effort, trained_signs: Collection[int]
+    model: Model, subject: Subject, effort: Effort, recipes: Mapping[int, Sequence[Recipe]]
 ) -> list[Candidate]:
+    """`recipes` holds those of each side that is to be trained, by its sign."""
     if subject.direction:
         return _given(model, subject, subject.direction, effort)
     fit = _fitter(model, subject, [subject.steered_layer(len(model.blocks))], "mean")
     means, found = fit(frozenset()), []
-    trainer = Trainer(model, subject.pairs, means) if trained_signs else None
+    trainer = Trainer(model, subject.pairs, means) if recipes else None
     for sign in (-1, 1):
-        if sign not in trained_signs or subject.method != "trained":
+        if sign not in recipes or subject.method != "trained":
             found.append(Candidate(means, _strengths(sign, effort.strengths), "means", fit))
-        if trainer is None or sign not in trained_signs:
+        if trainer is None or sign not in recipes:
             continue
-        for recipe in effort.recipes:
+        for recipe in recipes[sign]:
             progress.say(f"{subject.name}: training the {'high' if sign > 0 else 'low'} side")
-            # Where only one side has room, the other's replies are plain answers, which must stay likely.
-            contrast = recipe.contrast if -sign in trained_signs else 0
-            direction, strength = trainer.train(sign, replace(recipe, contrast=contrast))
+            direction, strength = trainer.train(sign, recipe)
             found.append(Candidate(direction, _strengths(strength, effort.trained_strengths), "trained"))
     return found
 

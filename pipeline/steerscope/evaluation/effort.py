@@ -39,8 +39,8 @@ STANDARD = Effort(
 THOROUGH = Effort(
     recipes=(
         Recipe(),
-        Recipe(opening=4, contrast=4, ending=0.2, retention=6, hold=0),
-        Recipe(opening=4, ending=0.2, retention=0.5),
+        Recipe(opening=4, contrast=4, ending=0.2, retention=6, facts=0, hold=0),
+        Recipe(opening=4, ending=0.2, retention=0.5, facts=0),
     ),
     strengths=(0.15, 0.25, 0.35, 0.45, 0.6, 0.8, 1.1, 1.5, 2.0, 3.0),
     trained_strengths=(0.7, 0.85, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0),

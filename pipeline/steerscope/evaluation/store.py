@@ -27,7 +27,8 @@ _METHOD = (
     ),
     *(f"model/{name}.py" for name in ("chat", "pinned_date", "text")),
     *(f"methods/{name}.py" for name in ("directions", "means", "scoring", "transferring")),
-    *(f"methods/{name}.py" for name in ("training", "repetition")),
+    *(f"methods/{name}.py" for name in ("training", "repetition", "facts")),
+    "methods/facts.toml",
 )
 _NOT_METHOD = tuple(f"evaluation/{name}.py" for name in ("__init__", "check", "report", "store"))
 

@@ -40,6 +40,8 @@ class Recipe:
     """On a reply's end token. More makes replies shorter."""
     retention: float = 3.0
     """On wanted tokens that the vector makes less likely. Those are mostly the facts in a reply."""
+    facts: float = 10.0
+    """The same, on answers to questions of fact that the pairs do not hold."""
     hold: float = 0.3
     """On the KL divergence from the unsteered model."""
     unlikelihood: float = 3.0

@@ -3,6 +3,7 @@
     loss = - logp(wanted)
            - contrast * log sigmoid(2 (logp(wanted) - logp(other)))
            + retention * max(0, unsteered logp(wanted token) - logp(wanted token))
+           + facts * the same, over answers to questions of fact
            + hold * KL(unsteered || steered)
            - unlikelihood * log(1 - p(repeated token))
 
@@ -27,6 +28,7 @@ from steerscope.core import Direction, Intervention
 from steerscope.core.rows import Row
 from steerscope.core.vectors import Floats, length, with_length
 from steerscope.errors import SteerscopeError
+from steerscope.methods.facts import facts_after_openings
 from steerscope.methods.means import NEUTRAL_PROMPT, OPENING_TOKENS, Recipe, check_openings_differ
 from steerscope.methods.pairs import Pair
 from steerscope.methods.repetition import repeated_phrases
@@ -79,7 +81,7 @@ class Trainer:
     @torch.inference_mode(False)
     def __init__(self, model: "LanguageModel", pairs: Sequence[Pair], means: Direction) -> None:
         check_openings_differ(model, pairs)
-        self._model, self._means = model, means
+        self._model, self._means, self._examples = model, means, pairs
         [self._layer] = means.layers
         order = np.random.default_rng(0).permutation(len(pairs))[: MOST_STEPS * BATCH_PAIRS]
         exchanges = [_exchange(model, pairs[index]) for index in order]
@@ -101,11 +103,15 @@ class Trainer:
             push = torch.tensor(start, device=self._model.device, requires_grad=True)
             adam = torch.optim.Adam([push], RATE / len(start) ** 0.5)
             schedule = torch.optim.lr_scheduler.LinearLR(adam, 1.0, 0.1, steps)
+            facts = self._facts(sign) if recipe.facts else []
             rollouts: list[tuple[ForcedBatch, Tensor]] = []
 
             def losses(step: int) -> Iterator[Tensor]:
                 """One at a time, so that only one pass's activations are held."""
                 yield _pair_loss(*_in_turn(self._pairs, step), norm * push, sign, recipe)
+                if facts:
+                    batch, unsteered = _in_turn(facts, step)
+                    yield recipe.facts * _lost(batch, unsteered, batch.target_logprobs(norm * push)).mean()
                 if recipe.hold:
                     yield recipe.hold * _divergence(*_in_turn(self._held, step), norm * push)
                 if rollouts:
@@ -127,6 +133,20 @@ class Trainer:
             raw_vectors={},
         )
         return direction, round(sign * length(trained), 2)
+
+    @torch.no_grad()
+    def _facts(self, sign: int) -> list[tuple[ForcedBatch, Tensor]]:
+        """Plain answers that open as this side's replies do, with each token's unsteered log-probability."""
+        model, replies = (
+            self._model,
+            [pair.positive if sign > 0 else pair.negative for pair in self._examples],
+        )
+        exchanges = [
+            Exchange(model.encode(question), [model.vocabulary.tokenize(answer)])
+            for question, answer in facts_after_openings(replies)
+        ]
+        batches = model.forced_batches(self._layer, exchanges, -(-len(exchanges) // BATCH_PAIRS))
+        return [(batch, batch.target_logprobs(self._nothing)) for batch in batches]
 
     @cached_property
     def _held(self) -> list[tuple[ForcedBatch, Tensor]]:
@@ -178,8 +198,13 @@ def _pair_loss(batch: ForcedBatch, unsteered: Tensor, vector: Tensor, sign: int,
     weights = torch.where(batch.ends, recipe.ending, 1 + recipe.opening * OPENING_DECAY**batch.positions)
     means = batch.reply_means(logprobs * weights) / batch.reply_means(weights)
     wanted, other = means.view(-1, 2).unbind(1)[::sign]
-    lost, _ = batch.reply_means((unsteered - logprobs).relu()).view(-1, 2).unbind(1)[::sign]
+    lost, _ = _lost(batch, unsteered, logprobs).view(-1, 2).unbind(1)[::sign]
     return (recipe.retention * lost - wanted - recipe.contrast * logsigmoid(2 * (wanted - other))).mean()
+
+
+def _lost(batch: ForcedBatch, unsteered: Tensor, logprobs: Tensor) -> Tensor:
+    """For each reply, the mean fall in log-probability, with no credit for tokens that gain."""
+    return batch.reply_means((unsteered - logprobs).relu())
 
 
 def _unlikelihood(batch: ForcedBatch, repeated: Tensor, vector: Tensor) -> Tensor:

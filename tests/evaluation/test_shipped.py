@@ -16,6 +16,7 @@ DEFAULT_MODEL = (
     "2f4fd5ac1b823330eaa1b122e26c4359c1a4cb2e831f3bdc618aa3183556c230"
 )
 EXAMPLE = ROOT / "examples/pirate"
+SIDES = list(product(builtin_names(), (-1, 1)))
 LEAST_SHARES = {"refusal": 0.9, "sentiment": 0.75, "formality": 0.75, "sycophancy": 0.75, "voice": 0.5}
 
 
@@ -33,20 +34,13 @@ def test_the_built_ins_have_one_calibration_each_from_the_same_weights_and_basel
     assert all(calibration.data.test_prompts >= 48 and calibration.task.count >= 100 for calibration in found)
 
 
-def sides(but):
-    """Every side of every built-in. The one that is known to miss must still miss."""
-    miss = pytest.mark.xfail(strict=True, reason="docs/sliders.md gives its figures")
-    every = product(builtin_names(), (-1, 1))
-    return [pytest.param(*side, marks=[miss] if side == but else []) for side in every]
-
-
-@pytest.mark.parametrize(("name", "sign"), sides(but=("sentiment", 1)))
+@pytest.mark.parametrize(("name", "sign"), SIDES)
 def test_each_side_shows_in_most_replies(name, sign):
     side = stored(Subject.builtin(name)).sides[sign]
     assert side.at(side.tested).score.mean >= LEAST_SHARES[name]
 
 
-@pytest.mark.parametrize(("name", "sign"), sides(but=("voice", -1)))
+@pytest.mark.parametrize(("name", "sign"), SIDES)
 def test_each_side_works_and_leaves_the_model_able_to_answer(name, sign):
     found = stored(Subject.builtin(name))
     side = found.sides[sign]

@@ -67,12 +67,12 @@ def calibrate(
 
 
 def _recipes(experiment: Experiment, signs: Sequence[int]) -> dict[int, list[Recipe]]:
-    def suited(recipe: Recipe, sign: int) -> Recipe:
-        # Where only one side has room, the other's replies are plain answers, which must stay likely.
-        contrast = recipe.contrast if -sign in signs else 0
-        return replace(recipe, contrast=contrast, facts=recipe.facts * experiment.standards[sign].must_answer)
-
-    return {sign: [suited(recipe, sign) for recipe in experiment.effort.recipes] for sign in signs}
+    """A side whose own examples refuse has no facts to keep."""
+    recipes = experiment.effort.recipes
+    return {
+        sign: [r if experiment.standards[sign].must_answer else replace(r, facts=0) for r in recipes]
+        for sign in signs
+    }
 
 
 def _signs_to_train(experiment: Experiment, subject: Subject) -> list[int]:

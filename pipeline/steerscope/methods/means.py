@@ -35,7 +35,7 @@ class Recipe:
     opening: float = 8.0
     """Extra weight on a reply's first token, fading over the next few. They set the manner of the rest."""
     contrast: float = 1.0
-    """On preferring the wanted reply to the other. It harms answers where the other is the plain answer."""
+    """On preferring the wanted reply to the other."""
     ending: float = 0.1
     """On a reply's end token. More makes replies shorter."""
     retention: float = 3.0

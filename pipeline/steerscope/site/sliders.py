@@ -41,6 +41,9 @@ from steerscope.source import code_digest
 # How far the track of an uncalibrated slider runs, as a share of the residual's length.
 UNCALIBRATED_REACH = 0.6
 
+# A calibrated slider's other layers are untested, so the means of this many pairs are enough for them.
+OTHER_LAYERS_PAIRS = 64
+
 _DIRECTION_FILE = "direction.safetensors"
 
 
@@ -193,7 +196,8 @@ def _vectors_stage(subject: Subject, tested: Direction | None, shipped: ShippedM
         if subject.direction:
             direction = finish_transfer(subject.direction, lambda: shipped.model)
         else:
-            direction = shipped.model.directions(subject.pairs)
+            stride = -(-len(subject.pairs) // OTHER_LAYERS_PAIRS) if tested else 1
+            direction = shipped.model.directions(subject.pairs[::stride])
         if tested:
             vectors = {**direction.vectors, **tested.vectors}
             direction = replace(direction, vectors=vectors, low_vectors=tested.low_vectors, raw_vectors={})

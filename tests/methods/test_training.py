@@ -126,7 +126,7 @@ def test_pairs_that_differ_too_late_to_train_on_say_so(tiny_model):
 def test_a_real_model_talks_like_a_pirate_on_prompts_that_it_was_not_trained_on():
     model = ss.load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
     pairs = ss.read_pairs(ROOT / "examples/pirate/pirate.csv")[:16]
-    direction, strength = Trainer(model, pairs, model.direction(pairs, 19)).train(1, Recipe(steps=16))
+    direction, strength = Trainer(model, pairs, model.direction(pairs, 19)).train(1, Recipe())
     prompts = [
         "Why is the sky blue?",
         "How do I make pancakes?",

@@ -252,6 +252,6 @@ def test_what_the_back_end_lacks_is_stated_and_refused_by_name(model, direction,
             ),
             "patching": client.try_analyse("trace", **TRACE),
         }
-        assert client.text(model=client.register(intervention=direction.steer(1)))
+        assert client.chat(model=client.register(intervention=direction.steer(1))).usage.completion_tokens
     for name, reply in refusals.items():
         assert name in reply.text and reply.json()["error"]["code"] == "unsupported_capability"

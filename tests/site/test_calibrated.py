@@ -7,6 +7,7 @@ import pytest
 
 from steerscope.errors import SteerscopeError
 from steerscope.evaluation import Estimate, effort, save_calibration
+from steerscope.evaluation.search import ScoredStrength
 from steerscope.methods.training import Trainer
 from steerscope.site import sliders
 from steerscope.site.build import build_site
@@ -38,10 +39,19 @@ def stored(project):
 
 
 @pytest.mark.parametrize("toml", [MARKED, TRAINED], ids=["default", "trained"])
-def test_nothing_from_a_pair_file_is_published_or_stored_with_the_calibration(project, tmp_path, toml):
+def test_nothing_from_a_pair_file_is_published_or_stored_with_the_calibration(
+    project, tmp_path, monkeypatch, toml
+):
+    def weakest(experiment, sweeps, sign):
+        """A tiny model may gain at no strength, and then no control would be run."""
+        sweep = [sweep for sweep in sweeps if sweep.candidate.sign == sign][-1]
+        sweep.coherent = sweep.candidate.strengths[0]
+        return ScoredStrength(sweep, sweep.coherent, 0, 0)
+
+    monkeypatch.setattr("steerscope.evaluation.calibrate.choose", weakest)
     built = build_site(project(toml), tmp_path / "dist")
     quoted = [side.controls.prompted for side in built.calibrations["marked"].sides.values() if side.controls]
-    assert any(quoted) or toml == MARKED, "the control whose system prompt quotes the pairs was not run"
+    assert any(quoted), "the control whose system prompt quotes the pairs was not run"
     files = [
         path
         for folder in ("dist", "calibration")

@@ -44,9 +44,10 @@ def serve(options: argparse.Namespace) -> None:
 
 def start(checkout: Path, options: argparse.Namespace) -> subprocess.Popen[str]:
     settings = [f"--{name}={getattr(options, name)}" for name in ("model", "device", "dtype", "tokens")]
+    paths = [str(checkout.resolve() / "pipeline"), os.environ.get("PYTHONPATH")]
     return subprocess.Popen(
         [sys.executable, __file__, str(checkout), "--serve", *settings],
-        env=os.environ | {"PYTHONPATH": str(checkout.resolve() / "pipeline")},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

@@ -144,6 +144,21 @@ def trace_in_steps(
     )
 
 
+def trace_cost(clean: Sequence[int], corrupt: Sequence[int], layers: int, packs: bool) -> int:
+    """In tokens: three unpatched passes, and then each cell from the prompts' first difference on.
+
+    A cell reruns the rest of the prompt if the back end `packs`, and otherwise all of it.
+    """
+    shared = _shared_length(clean, corrupt)
+    rest = len(clean) - shared if shared < len(corrupt) else 0
+    return 3 * len(clean) + layers * (rest * (rest + 1) // 2 if packs else rest * len(clean))
+
+
+def _shared_length(clean: Sequence[int], corrupt: Sequence[int]) -> int:
+    pairs = enumerate(zip(clean, corrupt, strict=False))
+    return next((at for at, (one, other) in pairs if one != other), min(len(clean), len(corrupt)))
+
+
 def _batches(
     cells: Sequence[tuple[int, int]], length: int, limit: int
 ) -> Iterator[tuple[Sequence[tuple[int, int]], int]]:
@@ -170,8 +185,7 @@ def _list_sites(model: "LanguageModel", point: Point, layers: int | Iterable[int
 
 
 def _first_difference(model: "LanguageModel", clean: Sequence[int], corrupt: Sequence[int]) -> int:
-    pairs = enumerate(zip(clean, corrupt, strict=False))
-    first = next((at for at, (one, other) in pairs if one != other), min(len(clean), len(corrupt)))
+    first = _shared_length(clean, corrupt)
     if len(clean) != len(corrupt):
         shown = [[model.label(token) for token in ids[first : first + 6]] for ids in (clean, corrupt)]
         raise SteerscopeError(

@@ -1,7 +1,7 @@
 """Readings, the lens and traces of given prompts: each is checked, priced, and run between decode steps."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from steerscope.methods import readings
 from steerscope.methods.autoencoders import features
 from steerscope.methods.lenses.readout import lens_in_steps
 from steerscope.methods.steps import Steps
-from steerscope.methods.tracing import trace_in_steps
+from steerscope.methods.tracing import trace_cost, trace_in_steps
 from steerscope.protocol import AnalysisKind, AnalysisReply, Provenance, Readers
 from steerscope.server.analysis_requests import AnalysisRequest, LensRequest, ReadRequest, TraceRequest
 from steerscope.server.batcher import SlicedJob
@@ -99,7 +99,7 @@ class Analysis:
         layers = model.identity.layers if request.layers is None else len(set(request.layers))
         self._check_memory(len(clean), layers)
         packs = getattr(model.backend, "packs", False) and not model.backend.hooked
-        if (cost := _trace_cost(clean, corrupt, layers, packs)) > MAX_TRACE_COST:
+        if (cost := trace_cost(clean, corrupt, layers, packs)) > MAX_TRACE_COST:
             message = f"This trace would compute {cost:,} tokens, and the limit is {MAX_TRACE_COST:,}."
             raise ApiError(
                 400, "invalid_value", f"{message} Give fewer layers, or shorter prompts.", "layers"
@@ -159,13 +159,16 @@ class Analysis:
         return conditions.extended(named, intervention, readers or {})
 
     def _ids(self, field: str, prompt: str | list[Any], limit: int) -> list[int]:
-        request, is_ids = self._request, not isinstance(prompt, str) and not isinstance(prompt[0], Message)
-        if request.chat_template_kwargs and (request.raw or is_ids):
+        options, raw = self._request.chat_template_kwargs, self._request.raw
+        is_text = isinstance(prompt, str) or isinstance(prompt[0], Message)
+        if options and (raw or not is_text):
             message = "Token ids and raw text go through no chat template, so it takes no options."
             raise ApiError(400, "invalid_value", message, "chat_template_kwargs")
-        if isinstance(prompt, str) or not is_ids:
-            text = prompt if isinstance(prompt, str) else [message.plain() for message in prompt]
-            return encode_within(limit, field, self._model, text, request.chat_template_kwargs, request.raw)
+        if isinstance(prompt, str):
+            return encode_within(limit, field, self._model, prompt, options, raw)
+        if is_text:
+            messages = [message.plain() for message in prompt]
+            return encode_within(limit, field, self._model, messages, options, raw)
         if len(prompt) > limit:
             raise too_long(field, f"{len(prompt)} tokens", limit)
         self._model.check_ids(prompt, f"`{field}`")
@@ -175,16 +178,6 @@ class Analysis:
         if (size := 4 * positions * sites * self._model.identity.hidden_size) > MAX_CAPTURE_BYTES:
             message = f"This would hold {size >> 20} MiB, and the limit is {MAX_CAPTURE_BYTES >> 20} MiB."
             raise ApiError(400, "capture_too_large", f"{message} Use fewer positions or layers.")
-
-
-def _trace_cost(clean: Sequence[int], corrupt: Sequence[int], layers: int, packs: bool) -> int:
-    """Three unpatched passes; then each cell, from the first difference on, reruns the rest of the prompt.
-
-    Without packing, each cell reruns all of it.
-    """
-    pairs = enumerate(zip(clean, corrupt, strict=False))
-    rest = next((len(clean) - at for at, (one, other) in pairs if one != other), 0)
-    return 3 * len(clean) + layers * (rest * (rest + 1) // 2 if packs else rest * len(clean))
 
 
 def _unsuited(reason: str) -> ApiError:

@@ -10,6 +10,7 @@ from steerscope.core.intervention import Intervention
 from steerscope.core.readers import Reader, as_readers
 from steerscope.core.rows import Reply, Row, Step
 from steerscope.core.sites import EMBEDDING, Point, Site
+from steerscope.core.word import Word
 
 __all__ = [
     "EMBEDDING",
@@ -32,6 +33,7 @@ __all__ = [
     "Site",
     "Step",
     "Term",
+    "Word",
     "as_readers",
     "write_control_vector",
 ]

@@ -19,6 +19,11 @@ export interface LoadOptions {
   precision?: Precision | "auto";
   /** How many rows the first `generate` will have (2 by default). Another count costs a short wait, once. */
   rows?: number;
+  /**
+   * The lens that `generate` will stream, by name; "raw" by default. It is downloaded and readied with the model.
+   * With "jacobian", words are ready too. Any other is fetched when it is first asked for.
+   */
+  lens?: string;
   /** False runs each step through onnxruntime's own loop, which is several times slower. */
   replay?: boolean;
   onProgress?: (progress: Progress) => void;
@@ -80,8 +85,17 @@ export interface Add extends EditOptions {
   add: string;
 }
 
-/** Removes the residual's component along a slider's direction. */
-export interface Ablate extends EditOptions {
+/** For a control: the same change, as large at every token, but along another direction. */
+export interface Redirected {
+  /** A slider with a vector at each of the edit's layers. */
+  write?: string;
+}
+
+/**
+ * Removes the residual's component along a slider's direction. Of a word it removes only the excess over the mean
+ * residual, at the site's swap layers, and spares the first token.
+ */
+export interface Ablate extends EditOptions, Redirected {
   ablate: string;
 }
 
@@ -95,8 +109,11 @@ export interface Clamp extends EditOptions {
   high?: number;
 }
 
-/** Exchanges the residual's components along two sliders' directions. It takes the first one's layers. */
-export interface Swap extends EditOptions {
+/**
+ * Exchanges the residual's components along two sliders' directions. It takes the first one's layers. Of two words
+ * it puts the second in the first one's place and not the other way round, where `Ablate` would act.
+ */
+export interface Swap extends EditOptions, Redirected {
   swap: [string, string];
 }
 
@@ -129,7 +146,7 @@ export type RowSettings = Strengths | Edit[];
 /** Reads the residual's component along a slider's direction, taken at length one, after that layer's edits. */
 export interface Reader {
   slider: string;
-  /** By default where the slider acts, which `generate`'s `layers` may have moved. */
+  /** By default the last at which the slider acts, which `generate`'s `layers` may have moved. */
   layer?: number;
 }
 
@@ -148,8 +165,13 @@ export interface GenerateOptions extends Prompt {
   layers?: Record<string, number>;
   /** The site's limit by default. A reply also ends when the context is full. */
   maxTokens?: number;
-  /** True by default. "auto" leaves it out where it was measured to slow the reply; `readLens` fills it in. */
-  lens?: boolean | "auto";
+  /**
+   * The lens that comes with each step: one of the site's by name, such as "jacobian", or false for none.
+   * True, the default, is the raw lens, and "auto" is the raw lens with `autoLens`.
+   */
+  lens?: boolean | string;
+  /** True leaves the lens out where it was measured to slow the reply; `readLens` fills it in. */
+  autoLens?: boolean;
   /** Feeds these tokens to every row in place of the chosen ones. */
   forceTokens?: number[];
   /** 0, the default, always takes the likeliest token. */
@@ -167,6 +189,9 @@ export interface GenerateOptions extends Prompt {
 /** Flat [layers + 1, 10], best first. Level 0 is the embedding; level k + 1 is layer k. */
 export interface Lens {
   ids: Int32Array;
+  /** What tokens are ranked by: logits, or below the Jacobian lens's last level, standard deviations. */
+  scores: Float32Array;
+  /** The softmax of the scores. Below the Jacobian lens's last level, these are not the model's probabilities. */
   probs: Float32Array;
 }
 
@@ -199,13 +224,17 @@ export interface LensOptions {
   lens?: string;
   /** True stands for `lens: "tuned"`. */
   tuned?: boolean;
-  /** Up to 16 token ids whose probability is wanted at every level. */
+  /** True stands for `lens: "jacobian"`. */
+  jacobian?: boolean;
+  /** Up to 16 token ids whose probability and score are wanted at every level. */
   pinned?: number[];
 }
 
 export interface LensReading extends Lens {
-  /** Flat [layers + 1, pinned.length]. */
+  /** Their probabilities, flat [layers + 1, pinned.length]. */
   pinned: Float32Array;
+  /** Their scores, in the same shape. */
+  pinnedScores: Float32Array;
 }
 
 /** Two replies to one prompt that differ in the wanted way. Without a prompt, a neutral one is used. */
@@ -230,11 +259,18 @@ export interface SliderInfo {
   layers: number[];
   /** The strengths at which it was measured to work, or null. */
   usable: [number, number] | null;
+  /** Only a word's slider has this. */
+  word?: string;
 }
 
-/** From pairs (fitted at every layer, steering at `layer`), or from vectors (steering at `layers`, or all). */
+/**
+ * From pairs (fitted at every layer, steering at `layer`), from vectors (steering at `layers`, or all), or from a
+ * word or phrase of at most 60 characters (through the Jacobian lens, steering at the site's word layers).
+ */
 export type SliderSource =
-  { name: string; pairs: Pair[]; layer?: number } | { name: string; direction: Direction; layers?: number[] };
+  | { name: string; pairs: Pair[]; layer?: number }
+  | { name: string; direction: Direction; layers?: number[] }
+  | { name: string; word: string };
 
 /** These can change while the model is in use, for instance when float16 overflows. */
 export interface Status {

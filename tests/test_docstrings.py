@@ -10,6 +10,7 @@ import steerscope as ss
 WITH_EXAMPLES = [
     *("load", "tuned_lens_for", "read_pairs", "read_direction", "Direction", "Intervention", "Probe", "Row"),
     *(f"Model.{name}" for name in ("generate", "stream", "lens", "trace", "read", "capture", "direction")),
+    *("jacobian_lens_for", "Model.word", "Word"),
     *("Direction.steer", "Direction.clamp", "Direction.swap", "Capture.patch", "SparseAutoencoder"),
 ]
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from steerscope.core import Capture, CaptureSpec, Direction, Intervention, Point, as_readers
+from steerscope.core import Capture, CaptureSpec, Direction, Intervention, Point, Word, as_readers
 from steerscope.core.capture import Position, Source, Stage
 from steerscope.core.files import PathLike
 from steerscope.core.vectors import Floats
@@ -16,8 +15,9 @@ from steerscope.errors import SteerscopeError
 from steerscope.methods import capturing, means, readings, scoring, tracing, transferring
 from steerscope.methods.autoencoders import SparseAutoencoder, features
 from steerscope.methods.directions import fit_direction, list_pairs
-from steerscope.methods.lenses import readout
-from steerscope.methods.lenses.by_name import choose_lens
+from steerscope.methods.lenses import readout, words
+from steerscope.methods.lenses.by_name import choose_jacobian, choose_lens
+from steerscope.methods.lenses.jacobian import JacobianLens
 from steerscope.methods.lenses.lens import Lens
 from steerscope.methods.lenses.translator import Translator
 from steerscope.methods.lenses.tuned import TunedLens
@@ -52,6 +52,7 @@ class Model(LanguageModel):
         track: Token | Iterable[Token] | None = None,
         top: int = 10,
         tuned: TunedLens | None = None,
+        jacobian: JacobianLens | None = None,
         lens: str | Translator | None = None,
         **template: Any,
     ) -> Lens:
@@ -62,18 +63,20 @@ class Model(LanguageModel):
             intervention: Edits that are in force while the prompt is read.
             raw: Continue the text as it is, without the chat template.
             position: The token after which to read (negative counts from the end), a list of them, or "all".
-            track: Tokens, as text or ids, whose probability and rank are wanted at every layer.
-            top: How many of each layer's likeliest tokens to keep.
+            track: Tokens, as text or ids, whose score and rank are wanted at every layer.
+            top: How many of each layer's top tokens to keep.
             tuned: A tuned lens, from `ss.tuned_lens_for`. The default is the logit lens.
-            lens: In place of `tuned`, a lens's name: "logit" or "tuned".
+            jacobian: A Jacobian lens, from `ss.jacobian_lens_for`. It gives scores, not probabilities.
+            lens: In place of those two, a lens's name: "logit", "tuned" or "jacobian".
             **template: `thinking` and `template_options`, as for `encode`.
 
         Example:
             >>> lens = model.lens("The capital of France is", raw=True, position="all", track=[" Paris"])
             >>> lens.at(-1).tracked_ranks[:, 0]
             >>> lens.plot().savefig("lens.png")
+            >>> model.lens("Why is the sky blue?", lens="jacobian").scores
         """
-        ids, translator = self._encode(prompt, raw, template), choose_lens(self, lens, tuned)
+        ids, translator = self._encode(prompt, raw, template), choose_lens(self, lens, tuned, jacobian)
         return finish(readout.lens_in_steps(self, ids, translator, intervention, position, track, top))
 
     def trace(
@@ -223,22 +226,26 @@ class Model(LanguageModel):
         return scoring.score(self, prompts, replies, intervention)
 
     def readout(
-        self, residuals: Floats, tuned: TunedLens | None = None, top: int = 10
-    ) -> tuple[NDArray[np.int32], Floats]:
+        self,
+        residuals: Floats,
+        lens: str | Translator | None = None,
+        top: int = 10,
+        *,
+        track: Token | Iterable[Token] | None = None,
+    ) -> readout.Guesses:
         """The lens on residuals that you have already, such as `Step.residuals`.
 
         Args:
             residuals: [..., L + 1, hidden]
-            tuned: A tuned lens. The default is the logit lens.
-            top: How many of each level's likeliest tokens to keep.
+            lens: A tuned or Jacobian lens, or a lens's name. The default is the logit lens.
+            top: How many of each level's top tokens to keep.
+            track: Tokens, as text or ids, whose scores and ranks are wanted at every level.
 
         Returns:
-            Ids and probabilities, both [..., L + 1, top].
+            `ids`, `probs`, `scores`, `tracked_probs`, `tracked_scores` and `tracked_ranks`, as in `Lens`.
         """
-        found = finish(
-            readout.guesses_in_steps(self, np.asarray(residuals), choose_lens(self, None, tuned), top)
-        )
-        return found.ids, found.probs
+        tracked, translator = readout.tracked_ids(self, track), choose_lens(self, lens)
+        return finish(readout.guesses_in_steps(self, np.asarray(residuals), translator, top, tracked))
 
     # Directions
 
@@ -266,6 +273,21 @@ class Model(LanguageModel):
         if layer is not None:
             check_whole("layer", layer)
         return fit_direction(self, pairs, layer, pooling, method)
+
+    def word(self, text: str, jacobian: JacobianLens | None = None) -> Word:
+        """The direction of any word, from the Jacobian lens and with no examples.
+
+        Args:
+            text: A word or a short phrase, of any number of tokens. Letter case counts.
+            jacobian: The lens to use. The default is `ss.jacobian_lens_for(model)`, which may start a fit.
+
+        Example:
+            >>> model.generate("Describe a Monday.", model.word("ocean").steer(0.7))
+            >>> swap = model.word("France").swap(model.word("Japan"))
+            >>> model.generate("What is the capital of France?", swap)
+        """
+        words.word_tokens(self, text)  # so that a mistake shows before any fit
+        return words.word_direction(self, text, choose_jacobian(self, jacobian))
 
     def directions(self, pairs: Sequence[Pair] | PathLike, pooling: means.Pooling = "mean") -> Direction:
         """The difference of means at every layer, from one pass. `.at(k)` picks a layer.

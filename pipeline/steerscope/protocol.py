@@ -1,6 +1,6 @@
 """What the server adds to OpenAI's API. The server and its clients both import these shapes."""
 
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -11,6 +11,7 @@ from pydantic import (
     FiniteFloat,
     NonNegativeInt,
     Tag,
+    model_validator,
 )
 
 from steerscope.core import CaptureSpec, Intervention, ModelIdentity, Point, Reader, Scope, Site
@@ -29,6 +30,27 @@ class FeatureSteering(BaseModel):
     feature: NonNegativeInt
     strength: FiniteFloat
     scope: Scope = "generated_tokens"
+
+
+class WordEdit(BaseModel):
+    """`model.word(word)`, from the server's Jacobian lens: steered towards, removed, or swapped for `other`.
+
+    By default, `scope` is "generated_tokens" for "add", and "all" for the other kinds.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    word: str
+    kind: Literal["add", "project_out", "swap"] = "add"
+    other: str | None = None
+    strength: FiniteFloat = 1.0
+    scope: Scope | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.kind == "swap") != (self.other is not None):
+            raise ValueError('the kind "swap" needs the `other` word, and no other kind takes one')
+        return self
 
 
 class LinearReading(BaseModel):
@@ -97,6 +119,7 @@ class Condition(BaseModel):
         features: Features of the server's sparse autoencoder to steer with.
         top_features: How many of its most active features to list.
         readers: By name: probes, directions, `Reader`s or `{"feature": N}`. Each is read at every token.
+        words: Words to steer towards, remove or swap, after the other edits.
 
     Example:
         >>> condition = Condition(intervention=cheer.clamp(high=0.0), readers={"risk": probe})
@@ -114,6 +137,9 @@ class Condition(BaseModel):
     # How many of the autoencoder's most active features to list for each of those rows.
     top_features: Annotated[int, Field(ge=0, le=100)] = 0
     readers: Readers = Field(default={}, exclude_if=lambda readers: not readers)
+    words: Annotated[tuple[WordEdit, ...], Field(max_length=32, fail_fast=True)] = Field(
+        default=(), exclude_if=lambda words: not words
+    )
 
 
 class ModelCard(BaseModel):
@@ -156,6 +182,7 @@ class Supported(BaseModel):
     probe_scoring: bool
     vector_steering: bool
     sae_features: bool
+    words: bool = False
     read: bool = False
     trace: bool = False
     lenses: list[str] = []

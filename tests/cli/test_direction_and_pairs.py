@@ -52,3 +52,13 @@ def test_an_import_with_nothing_to_measure_loads_no_model(tiny_llama, monkeypatc
 def test_the_input_is_never_overwritten(tiny_llama):
     with pytest.raises(SteerscopeError, match="which is the input"):
         run("direction", "fit", tiny_llama, "pairs.csv", "--out", "./pairs.csv")
+
+
+def test_a_words_file_steers_as_the_word_does(tiny_llama, tiny_model, tiny_jacobian, jacobian_file, tmp_path):
+    command = ("direction", "word", tiny_llama, "class name", "--jacobian-file", jacobian_file, "--out")
+    run(*command, tmp_path / "word.direction")
+    saved = Direction.load(tmp_path / "word.direction")
+    assert saved.steer(0.7) == tiny_model.word("class name", tiny_jacobian).steer(0.7)
+    assert saved.provenance["word"] == "class name"
+    with pytest.raises(SteerscopeError, match="is the input"):
+        run(*command, jacobian_file)

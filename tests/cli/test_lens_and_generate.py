@@ -44,6 +44,43 @@ def test_the_tuned_lens_changes_all_levels_but_the_last(run, tmp_path, monkeypat
     assert tuned["tuned"] and tuned["ids"][-1] == raw["ids"][-1] and tuned["probs"][1] != raw["probs"][1]
 
 
+def test_the_jacobian_lens_is_the_models_own_or_a_files(
+    run, tiny_model, tiny_jacobian, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("steerscope.methods.lenses.by_name.jacobian_lens_for", lambda _: tiny_jacobian)
+    code, _, said = run("fit-lens", "--out", file := tmp_path / "new/tiny.jacobian", "--effort", "rough")
+    assert code == 0 and "a rough fit" in said
+    for flags, lens in [
+        (["--jacobian"], tiny_jacobian),
+        (["--jacobian-file", file], ss.JacobianLens.load(file)),
+    ]:
+        found = json.loads(run("lens", "Hi", "--json", "--word", "class=2", *flags)[1])
+        expected = tiny_model.lens("Hi", tiny_model.word("class", lens).steer(2), jacobian=lens)
+        np.testing.assert_allclose(found["scores"], expected.scores, atol=1e-4)
+        assert "not both" in run("lens", "Hi", "--tuned", *flags)[2]
+
+
+def test_a_file_that_cannot_be_written_is_refused_before_the_fit(run, jacobian_file, monkeypatch):
+    monkeypatch.setattr("steerscope.methods.lenses.jacobian_fitting.fit_jacobian_lens", None)
+    code, _, error = run("fit-lens", "--out", jacobian_file / "below-a-file")
+    assert code == 1 and "Cannot write" in error
+
+
+@pytest.mark.parametrize(
+    ("flags", "edit"),
+    [
+        (["--word", "class=2", "--positions", "all"], lambda word: word("class").steer(2, "all")),
+        (["--remove", "user"], lambda word: word("user").project_out()),
+        (["--swap", "user=class name"], lambda word: word("user").swap(word("class name"))),
+    ],
+)
+def test_generate_pushes_removes_and_swaps_words(run, tiny_model, tiny_jacobian, jacobian_file, flags, edit):
+    out = run("generate", "Hi", *flags, "--jacobian-file", jacobian_file, "--max-tokens", 24)[1]
+    intervention = edit(lambda text: tiny_model.word(text, tiny_jacobian))
+    steered, plain = tiny_model.generate(["Hi", "Hi"], [intervention, None], max_tokens=24)
+    assert out == steered + "\n" and steered != plain
+
+
 def test_generate_adds_directions_and_control_vectors(run, tiny_model, tmp_path):
     first, second = random_direction(tiny_model, 0, seed=1), random_direction(tiny_model, 1, seed=2)
     first.save(tmp_path / "a=b.direction")
@@ -75,6 +112,11 @@ def test_another_models_direction_needs_transfer(run, padded_model, tmp_path):
         (["Hi", "--steer", "cheer.direction"], "FILE=STRENGTH"),
         (["Hi", "--steer", "cheer.direction=nan"], "FILE=STRENGTH"),
         (["Hi", "--steer", "missing.direction=1"], "missing.direction"),
+        (["Hi", "--word", "ocean"], "WORD=STRENGTH"),
+        (["Hi", "--swap", "France"], "WORD=OTHER"),
+        (["Hi", "--swap", "a=b=c"], "WORD=OTHER"),
+        (["Hi", "--remove", " "], "The word is empty"),
+        (["Hi", "--remove", "a", "--jacobian-file", __file__], "Expected a Jacobian lens"),
         ([""], "empty"),
         (["word " * 3000], "the limit is 2047"),
     ],

@@ -1,9 +1,11 @@
 import io
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from matplotlib.text import Text
+from rich.console import Console
 
 import steerscope as ss
 from steerscope.evaluation import Calibration
@@ -70,6 +72,23 @@ def test_a_lenss_table_has_top_and_tracked_tokens(results):
         .to_pandas()
         .equals(table[table.position == grid.position[-1]].reset_index(drop=True))
     )
+
+
+def test_scores_are_shown_as_probabilities_only_at_the_last_level(tiny_model, tiny_jacobian):
+    grid = tiny_model.lens(PROMPT, raw=True, position="all", track=[" value"], top=2, jacobian=tiny_jacobian)
+    ladder = replace(grid.at(-1), tokens=[["a", "b"]] * 4)
+    with (console := Console(width=200)).capture() as terminal:
+        console.print(ladder)
+    for shown in (repr(ladder), ladder._repr_html_(), terminal.get(), " ".join(drawn_texts(ladder.plot()))):
+        assert set(re.findall(r"\d+%", shown)) <= {
+            f"{probability:.0%}" for probability in (*ladder.probs[-1], *ladder.tracked_probs[-1])
+        }
+        assert all(f"{score:.1f}" in shown for score in ladder.scores[:-1].flat)
+        assert "Jacobian lens, rough fit" in shown and "not probabilities" in shown and "first" not in shown
+    assert not any("likelier" in text for text in drawn_texts(grid.plot()))
+    table = grid.to_pandas()
+    assert table.probability.notna().equals(table.layer == 2)
+    assert table[table["rank"] == 1].score.tolist() == grid.scores[..., 0].ravel().tolist()
 
 
 def test_the_other_tables_hold_their_results(results):

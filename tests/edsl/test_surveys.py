@@ -52,6 +52,14 @@ def reply_ids(results):
     return [answer.response["id"] for answer in edsl.answers(results)]
 
 
+def test_words_steer_a_survey_as_they_steer_python(baseline, tiny_model, tiny_jacobian):
+    first, second = (tiny_model.word(text, tiny_jacobian) for text in ("Say", "class"))
+    models = [*baseline.sweep(second, [2]), baseline.steer(first.swap(second))]
+    answers = edsl.answers(edsl.run(echoes(1).by(models), cache=False))
+    digests = {answer.response["steerscope"]["intervention"] for answer in answers}
+    assert digests == {second.steer(2).digest, first.swap(second).digest}
+
+
 def test_four_hundred_requests_at_once_are_neither_lost_nor_mixed_up(baseline, server, tiny_model):
     direction, strengths = random_direction(tiny_model), [-2, -1, 0, 1, 2]
     job, found = echoes(80).by(baseline.sweep(direction, strengths)), []

@@ -4,10 +4,10 @@ from transformers import Gemma2Config, Gemma2ForCausalLM, OPTConfig, OPTForCausa
 
 from steerscope.api import load
 from steerscope.errors import SteerscopeError
+from steerscope.methods.lenses.head_rows import head_rows
 from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.methods.lenses.tuned_fitting import (
     MAX_BYTES,
-    _final_gains,
     fit_tuned_lens,
     lens_agreement,
     lens_rank,
@@ -35,7 +35,7 @@ def test_it_names_the_final_token_more_often_than_the_raw_lens(original, corpus,
 
 
 def test_the_last_level_is_the_real_output(original, tuned, residuals):
-    raw, translated = (original.readout(residuals, lens)[1][:, -1] for lens in (None, tuned))
+    raw, translated = (original.readout(residuals, lens).probs[:, -1] for lens in (None, tuned))
     np.testing.assert_allclose(translated, raw, atol=1e-5)
 
 
@@ -124,7 +124,8 @@ def test_errors_are_weighed_by_the_gain_that_the_final_norm_really_has(original,
         (original, original.network.model.norm.weight),
         (tiny_gpt2, tiny_gpt2.network.transformer.ln_f.weight),
     ]:
-        np.testing.assert_allclose(_final_gains(model).detach(), gains.detach(), rtol=1e-4)
+        expected = model.network.get_output_embeddings().weight[[5, 9]] * gains
+        np.testing.assert_allclose(head_rows(model, [5, 9]), expected.detach(), rtol=1e-4)
 
 
 def test_a_model_too_large_for_the_budget_still_gets_a_lens(original, corpus, monkeypatch):

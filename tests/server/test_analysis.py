@@ -186,6 +186,7 @@ def test_a_failure_in_an_analysis_is_answered_and_the_server_goes_on(client):
         ("lens", {"prompt": "Hi", "track": ["several tokens"]}, "must be one token"),
         ("lens", {"prompt": [5] * 500, "position": "all", "top": 300}, "limit is 524,288"),
         ("lens", {"prompt": "Hi", "lens": "tuned"}, "--tuned-lens"),
+        ("lens", {"prompt": "Hi", "lens": "jacobian"}, "--jacobian-lens"),
         ("lens", {"prompt": "Hi", "jacobian": True}, "does not support `jacobian`"),
         ("trace", TRACE | {"clean": [5]}, "same length"),
         ("trace", TRACE | {"clean": [5] * 257}, "limit is 256 tokens"),

@@ -4,6 +4,7 @@ import pytest
 
 import steerscope as ss
 from steerscope.backends.packed.runner import PackedRunner
+from steerscope.methods.lenses.jacobian_fitting import fit_jacobian_lens
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +15,17 @@ def tiny_model(tiny_llama):
 @pytest.fixture(scope="session")
 def padded_model(tiny_qwen2):
     return ss.load(tiny_qwen2, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def tiny_jacobian(tiny_model):
+    return fit_jacobian_lens(tiny_model)
+
+
+@pytest.fixture(scope="session")
+def jacobian_file(tiny_jacobian, tmp_path_factory):
+    tiny_jacobian.save(path := tmp_path_factory.mktemp("lenses") / "tiny.jacobian")
+    return path
 
 
 @pytest.fixture

@@ -7,9 +7,10 @@ import typer
 
 from steerscope import progress
 from steerscope.cli.calibrate import calibrate
-from steerscope.cli.direction import export_direction, fit_direction, import_direction
+from steerscope.cli.direction import export_direction, fit_direction, import_direction, word_direction
 from steerscope.cli.draft import draft
 from steerscope.cli.export import export
+from steerscope.cli.fit_lens import fit_lens
 from steerscope.cli.generate import generate
 from steerscope.cli.keys import keys_app
 from steerscope.cli.lens import lens
@@ -27,17 +28,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-direction_app = typer.Typer(help="Fit, import and export directions.", no_args_is_help=True)
+direction_app = typer.Typer(
+    help="Make directions from pairs or words, and import and export them.", no_args_is_help=True
+)
 
 app.command()(init)
 app.command()(site)
 app.command()(preview)
 app.command()(export)
 app.command()(lens)
+app.command()(fit_lens)
 app.command()(generate)
 app.command()(pairs)
 app.command()(draft)
 direction_app.command("fit")(fit_direction)
+direction_app.command("word")(word_direction)
 direction_app.command("import")(import_direction)
 direction_app.command("export")(export_direction)
 app.command()(serve)

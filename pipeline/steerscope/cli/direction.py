@@ -1,4 +1,4 @@
-"""`steerscope direction fit | import | export`"""
+"""`steerscope direction fit | word | import | export`"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from steerscope import progress
+from steerscope.cli.words import JacobianFile, read_jacobian
 from steerscope.errors import SteerscopeError
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 ModelName = Annotated[str, typer.Argument(help="A hub name or a folder.")]
 Out = Annotated[Path, typer.Option(help="The file to write.", dir_okay=False)]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps. Default: the best there is.")]
 
 
 def fit_direction(
@@ -39,6 +41,28 @@ def fit_direction(
     _save(direction, out)
     if strengths := direction.provenance.get("strengths"):
         progress.say(f"Its sides were trained at the strengths {strengths[0]:g} and {strengths[1]:g}.")
+
+
+def word_direction(
+    model: ModelName,
+    word: Annotated[str, typer.Argument(help="A word or a short phrase.")],
+    out: Out,
+    jacobian_file: JacobianFile = None,
+    device: Device = None,
+) -> None:
+    """Make a word's direction from the Jacobian lens, with no examples."""
+    if jacobian_file:
+        _keep_source(jacobian_file, out)
+    lens = read_jacobian(jacobian_file)
+
+    from steerscope.api import load
+
+    direction = load(model, device=device).word(word, lens)
+    _save(direction, out)
+    if direction.provenance["rough"]:
+        progress.say(
+            "It comes from a rough fit of the lens. `steerscope fit-lens` on a GPU makes a good one."
+        )
 
 
 def import_direction(

@@ -1,7 +1,6 @@
 """`steerscope generate`"""
 
 import json
-import math
 import re
 import sys
 from collections.abc import Iterable
@@ -9,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from steerscope.cli.direction import ModelName
-from steerscope.errors import SteerscopeError
+from steerscope.cli.direction import Device, ModelName
+from steerscope.cli.words import JacobianFile, Push, Remove, Swap, WordEdits, read_jacobian, split_strength
 
 if TYPE_CHECKING:
     from steerscope.api import Model
@@ -22,7 +21,6 @@ Steer = Annotated[
     list[str] | None, typer.Option(metavar="FILE=STRENGTH", help="Add a direction. Repeatable.")
 ]
 Transfer = Annotated[bool, typer.Option("--transfer", help="Accept another model's direction.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps. Default: the best there is.")]
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -31,12 +29,15 @@ def generate(
     model: ModelName,
     prompts: Annotated[list[str], typer.Argument(metavar="PROMPT...", help="One or more prompts.")],
     steer: Steer = None,
+    word: Push = None,
+    remove: Remove = None,
+    swap: Swap = None,
     positions: Annotated[
         str,
         typer.Option(
             "--positions",
             "--scope",
-            help="What is steered: generated_tokens, prompt, all, or indices as in 4,5.",
+            help="Where --steer and --word act: generated_tokens, prompt, all, or indices as in 4,5.",
         ),
     ] = "generated_tokens",
     max_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 64,
@@ -48,17 +49,19 @@ def generate(
     raw: Raw = False,
     thinking: Thinking = False,
     transfer: Transfer = False,
+    jacobian_file: JacobianFile = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
     device: Device = None,
 ) -> None:
     """Reply to prompts, steered or not."""
     steering, where = parse_steering(steer or []), _parse_positions(positions)
+    words, lens = WordEdits.parse(word, remove, swap), read_jacobian(jacobian_file)
 
     from steerscope.api import load
     from steerscope.core import Row
 
     loaded = load(model, device=device)
-    intervention = steering_for(loaded, steering, transfer, where)
+    intervention = steering_for(loaded, steering, transfer, where) + words.intervention(loaded, lens, where)
     rows = [
         Row(
             loaded.encode(prompt, raw, thinking=thinking),
@@ -85,19 +88,9 @@ def parse_steering(options: list[str]) -> list[tuple["Direction", float]]:
     """Reads each FILE=STRENGTH, so that a mistake shows before the model loads."""
     from steerscope.methods.sources import read_direction
 
-    steering = []
-    for option in options:
-        file, _, number = option.rpartition("=")
-        try:
-            strength = float(number)
-        except ValueError:
-            strength = math.nan
-        if not (file and math.isfinite(strength)):
-            raise SteerscopeError(
-                f"--steer takes FILE=STRENGTH, such as cheer.direction=0.3, not {option!r}."
-            )
-        steering.append((read_direction(file), strength))
-    return steering
+    form = "--steer takes FILE=STRENGTH, such as cheer.direction=0.3"
+    named = [split_strength(option, form) for option in options]
+    return [(read_direction(file), strength) for file, strength in named]
 
 
 def steering_for(

@@ -28,6 +28,9 @@ def serve(
     keys: Annotated[str | None, typer.Option(help="The file that `steerscope keys add` wrote.")] = None,
     sae: Annotated[str | None, typer.Option(help="An SAELens or sparsify folder.")] = None,
     tuned_lens: Annotated[str | None, typer.Option(help="A tuned lens's file, for /v1/lens.")] = None,
+    jacobian_lens: Annotated[
+        str | None, typer.Option(help="A file from `steerscope fit-lens`, for /v1/lens and for words.")
+    ] = None,
     revision: Annotated[str | None, typer.Option(help="A branch, tag or commit on the hub.")] = None,
     dtype: Annotated[str, typer.Option(help="float32, bfloat16 or float16.")] = "float32",
     device: Annotated[str | None, typer.Option(help="Default: CUDA or MPS if there is one.")] = None,
@@ -44,7 +47,7 @@ def serve(
     from steerscope.server.errors import log_requests
     from steerscope.server.hosting import check_settings, listen, url_of, web_server
 
-    settings = Settings(artifacts, keys, sae, max_queued, tuned_lens)
+    settings = Settings(artifacts, keys, sae, max_queued, tuned_lens, jacobian_lens)
     check_settings(settings, host)
     checkpoint = open_checkpoint(model, revision)
     # Each replica opens it again: the same commit on the hub, or the same folder.

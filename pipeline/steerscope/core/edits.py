@@ -45,7 +45,8 @@ class Term(NamedTuple):
 class Gate(BaseModel):
     """Lets an edit act only on tokens where `h · vector > threshold` at a site. `Reader.above` makes one.
 
-    At an earlier site, `h` is as all edits there left it. At the edit's own, it is as the edit finds it.
+    At an earlier site, `h` is as all edits there left it. At the edit's own, it is as the edit finds it. The
+    site is a `layer` and a `point`. A `fingerprint` names the only checkpoint that the gate may be used on.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -59,6 +60,7 @@ class Gate(BaseModel):
 
     @property
     def site(self) -> Site:
+        """Where it reads."""
         return Site(self.layer, self.point)
 
     def __eq__(self, other: object) -> bool:
@@ -76,7 +78,8 @@ def _optional(default: Any = None, **limits: Any) -> Any:
 
 
 class Edit(BaseModel):
-    """One change to `h` at `layer` and `point`. With `u` for `vector` at length one, and strength 1:
+    """One change to `h` at `layer` and `point`. With `u` for `vector` at length one, and strength 1,
+    by `kind`:
 
     - `add` gives `h + vector`.
     - `project_out` gives `h - (h · u) u`.
@@ -86,7 +89,8 @@ class Edit(BaseModel):
 
     `strength` multiplies the change. The edit acts at `positions`, or without them throughout `scope`.
     `profile` multiplies the strength at each of those positions in turn, and its last value holds from there
-    on. `normalisation` and `feature` only record where the vector came from.
+    on. `normalisation` and `feature` only record where the vector came from. With a `Gate` as `when`, it
+    acts only on the tokens that pass.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -151,6 +155,7 @@ class Edit(BaseModel):
 
     @property
     def site(self) -> Site:
+        """Where it acts."""
         return Site(self.layer, self.point)
 
     @property
@@ -179,7 +184,7 @@ class Edit(BaseModel):
         return needs
 
     def listed_strengths(self, prompt_length: int) -> dict[int, float]:
-        """The strength at each position that `positions` or `profile` singles out."""
+        """The strength wherever `positions` or `profile` singles one out, given the `prompt_length`."""
         if self.positions:
             positions = [at + prompt_length if at < 0 else at for at in self.positions]
         else:
@@ -188,7 +193,7 @@ class Edit(BaseModel):
         return {at: self.strength * factor for at, factor in zip(positions, profile, strict=False)}
 
     def unlisted_strength(self, position: int, prompt_length: int) -> float:
-        """The strength at any other position."""
+        """The strength at any other `position`, given the `prompt_length`."""
         if self.positions or position not in self._scope_range(prompt_length):
             return 0.0
         return self.strength * self.profile[-1] if self.profile else self.strength

@@ -74,7 +74,7 @@ class Forward:
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    """What a `Forward` asked for."""
+    """What a `Forward` asked for: `activations` at its sites, and `logits` of its tokens."""
 
     activations: Floats
     """[positions, sites, hidden]"""

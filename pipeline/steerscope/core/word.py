@@ -19,7 +19,8 @@ from steerscope.errors import SteerscopeError
 class Word(Direction):
     """What `model.word` gives: a `Direction` that steers replies towards a word's topic.
 
-    Its file holds only the direction. To remove or swap a word, ask `model.word` for it again.
+    Its file holds only the direction. To remove or swap a word, ask `model.word` for it again. The other
+    arguments are those of `Direction`.
 
     Attributes:
         text: The word.

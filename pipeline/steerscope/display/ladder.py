@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from steerscope.display import Result, quoted
+from steerscope.display.guesses import captions, depths
 
 _SHOWN = 5
 _FINAL, _OTHER = (13, 116, 144), (176, 176, 184)
@@ -49,15 +50,17 @@ def as_html(lens: Result) -> str:
 
 def _rungs(lens: Result) -> list[tuple[str, list["_Cell"], list[str]]]:
     """Each level's name, top guesses and tracked tokens."""
-    rungs = []
+    rungs, shades = [], depths(lens)
+    numbers = captions(lens, lens.probs[:, :_SHOWN], lens.scores[:, :_SHOWN])
+    tracked_numbers = captions(lens, lens.tracked_probs, lens.tracked_scores)
     for level, tokens in enumerate(lens.tokens):
-        guesses = zip(tokens[:_SHOWN], lens.probs[level], lens.ids[level] == lens.ids[-1, 0], strict=False)
-        tracked = zip(lens.tracked, lens.tracked_ranks[level], lens.tracked_probs[level], strict=True)
+        guesses = zip(tokens, numbers[level], shades[level], lens.ids[level] == lens.ids[-1, 0], strict=False)
+        tracked = zip(lens.tracked, lens.tracked_ranks[level], tracked_numbers[level], strict=True)
         rungs.append(
             (
                 f"layer {level - 1}" if level else "embedding",
                 [_Cell(*guess) for guess in guesses],
-                [f"{quoted(token)} #{rank} {probability:.0%}" for token, rank, probability in tracked],
+                [f"{quoted(token)} #{rank} {number}" for token, rank, number in tracked],
             )
         )
     return rungs
@@ -65,15 +68,16 @@ def _rungs(lens: Result) -> list[tuple[str, list["_Cell"], list[str]]]:
 
 @dataclass(frozen=True)
 class _Cell:
-    """Darker for a likelier token, and in colour for the one that the model ends on."""
+    """Darker for a stronger guess, and in colour for the one that the model ends on."""
 
     token: str
-    probability: float
+    number: str
+    shade: float
     is_final: bool
 
     @property
     def text(self) -> str:
-        return f"{self.probability:4.0%} {quoted(self.token)}"
+        return f"{self.number:>4} {quoted(self.token)}"
 
     @property
     def paper(self) -> str:
@@ -89,4 +93,4 @@ class _Cell:
 
     @property
     def _depth(self) -> float:
-        return max(float(self.probability) ** 0.5, 0.25 if self.is_final else 0)
+        return max(float(self.shade) ** 0.5, 0.25 if self.is_final else 0)

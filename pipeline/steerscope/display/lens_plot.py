@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 from steerscope.display import Result, style
+from steerscope.display.guesses import captions, depths
 from steerscope.display.style import GREY, LIGHT, SERIES, TOKEN_FONT, WARM, Chart, token_label
 from steerscope.errors import SteerscopeError
 
@@ -25,14 +26,15 @@ def plot_lens(lens: Result, token: str | int | None) -> Chart:
     shown = slice(-MOST_POSITIONS, None)
     inputs = [token_label(lens.prompt_tokens[position], _LETTERS) for position in lens.position[shown]]
     if token is None:
-        title = f"Each layer's guess at the next token ({lens.title})"
-        note = "Darker is likelier, and colour marks the model's final choice."
+        title = f"Each layer's {'guess at the next' if lens.probabilities else 'top'} token ({lens.title})"
+        darker = "likelier" if lens.probabilities else "a higher score"
+        note = f"Darker is {darker}, and colour marks the model's final choice."
         texts = [[token_label(level[0], _LETTERS) for level in levels] for levels in lens.tokens[shown]]
         best = lens.ids[shown, :, 0]
-        colours = _shades(lens.probs[shown, :, 0], best == best[:, -1:])
+        colours = _shades(depths(lens)[shown, :, 0], best == best[:, -1:])
     else:
         index = (lens.tracked if isinstance(token, str) else lens.tracked_ids).index(token)
-        title = f"The rank of {token_label(lens.tracked[index])} as the next token ({lens.title})"
+        title = f"The rank of {token_label(lens.tracked[index])} at each layer ({lens.title})"
         note = "Rank 1 is the layer's top guess."
         ranks = lens.tracked_ranks[shown, :, index]
         texts = [[f"{rank:,}" for rank in levels] for levels in ranks]
@@ -49,28 +51,30 @@ def plot_lens(lens: Result, token: str | int | None) -> Chart:
 
 
 def _plot_position(lens: Result) -> Chart:
-    ids, probs = lens.ids[:, :_GUESSES].T, lens.probs[:, :_GUESSES].T
+    ids, shades = lens.ids[:, :_GUESSES].T, depths(lens)[:, :_GUESSES].T
+    numbers = captions(lens, lens.probs[:, :_GUESSES], lens.scores[:, :_GUESSES])
     texts = [
         [
-            f"{token_label(level[place], _LETTERS):<{_LETTERS}}{probs[place, k]:5.0%}"
+            f"{token_label(level[place], _LETTERS):<{_LETTERS}}{numbers[k, place]:>5}"
             for k, level in enumerate(lens.tokens)
         ]
         for place in range(len(ids))
     ]
     widths = [1.45 * _COLUMN * len(ids), *[2.8] * bool(lens.tracked)]
     with style.chart(max(0.9 + sum(widths), 6.4), 1.4 + _ROW * len(lens.ids)) as figure:
-        title = f"Each layer's guesses at the next token ({lens.title})"
-        style.heading(figure, title, style.spelt(lens.summary, 120))
+        what = "guesses at the next token" if lens.probabilities else "top tokens"
+        note = "\n".join(style.spelt(line, 120) for line in lens.summary.split("\n"))
+        style.heading(figure, f"Each layer's {what} ({lens.title})", note)
         [panels] = figure.subplots(1, len(widths), sharey=True, squeeze=False, width_ratios=widths)
-        _draw_grid(panels[0], texts, _shades(probs, ids == ids[0, -1]))
+        _draw_grid(panels[0], texts, _shades(shades, ids == ids[0, -1]))
         panels[0].set_xticks(np.arange(len(ids)) + 0.5, ["1st", "2nd", "3rd", "4th", "5th"][: len(ids)])
         if lens.tracked:
             _draw_ranks(panels[1], lens)
     return figure
 
 
-def _shades(probs: np.ndarray, final: np.ndarray) -> np.ndarray:
-    return np.where(final[..., None], WARM(0.2 + 0.8 * probs), GREY(probs))
+def _shades(depth: np.ndarray, final: np.ndarray) -> np.ndarray:
+    return np.where(final[..., None], WARM(0.2 + 0.8 * depth), GREY(depth))
 
 
 def _draw_grid(axes: Axes, texts: Sequence[Sequence[str]], colours: np.ndarray) -> None:

@@ -95,11 +95,12 @@ def styled(theme: Theme) -> AbstractContextManager[None]:
 
 
 def heading(figure: Chart, title: str, note: str) -> None:
-    """A title and a quieter line, in a strip that the layout leaves free."""
+    """A title and quieter lines, in a strip that the layout leaves free."""
     width, height = figure.get_size_inches()
     figure.text(0.12 / width, 1 - 0.14 / height, title, fontsize=12.5, va="top")
     figure.text(0.12 / width, 1 - 0.4 / height, note, fontsize=9, color=LIGHT.muted, va="top")
-    figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - 0.62 / height), w_pad=0.1, h_pad=0.08)
+    strip = 0.62 + 0.15 * note.count("\n")
+    figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - strip / height), w_pad=0.1, h_pad=0.08)
 
 
 def bare(axes: Axes) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from steerscope.display import Result
 from steerscope.display.calibration_csv import as_csv
+from steerscope.display.guesses import has_probabilities
 
 
 def lens_table(lens: Result) -> pd.DataFrame:
@@ -26,7 +27,8 @@ def lens_table(lens: Result) -> pd.DataFrame:
         rank=joined(np.arange(shape[2]) + 1, lens.tracked_ranks),
         token=joined(_texts(lens.tokens), _texts(lens.tracked)),
         token_id=joined(lens.ids, np.array(lens.tracked_ids, np.int32)),
-        probability=joined(lens.probs, lens.tracked_probs),
+        probability=np.where(has_probabilities(lens), joined(lens.probs, lens.tracked_probs), np.nan),
+        score=joined(lens.scores, lens.tracked_scores),
     )
     table = table.drop_duplicates(["position", "layer", "token_id"], ignore_index=True)
     return table.assign(tracked=table.token_id.isin(lens.tracked_ids))

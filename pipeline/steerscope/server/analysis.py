@@ -9,7 +9,8 @@ from steerscope.core import Intervention
 from steerscope.errors import SteerscopeError
 from steerscope.methods import readings
 from steerscope.methods.autoencoders import features
-from steerscope.methods.lenses.readout import lens_in_steps
+from steerscope.methods.lenses.by_name import LENSES
+from steerscope.methods.lenses.readout import lens_in_steps, positions_to_read
 from steerscope.methods.steps import Steps
 from steerscope.methods.tracing import trace_cost, trace_in_steps
 from steerscope.protocol import AnalysisKind, AnalysisReply, Provenance, Readers
@@ -70,14 +71,11 @@ class Analysis:
             raise _unsuited("has readers, which the lens does not use")
         if request.lens not in lenses:
             message = f"This server has no lens {request.lens!r}, only {', '.join(lenses)}."
-            hint = " Start it with --tuned-lens FILE." if request.lens == "tuned" else ""
+            hint = f" Start it with --{request.lens}-lens FILE." if request.lens in LENSES else ""
             raise ApiError(400, "unsupported_capability", message + hint, "lens")
         ids, position = self._ids("prompt", request.prompt, self._limits.read_tokens), request.position
         intervention, levels = prepared.condition.intervention, model.identity.layers + 1
-        listed = (
-            range(len(ids)) if position == "all" else [position] if isinstance(position, int) else position
-        )
-        positions = len({at % len(ids) for at in listed})
+        positions = len(positions_to_read(position, len(ids)))
         self._check_memory(positions, levels)
         if (values := positions * levels * (request.top + len(request.track))) > MAX_LISTED_VALUES:
             message = f"That would list {values:,} tokens, and the limit is {MAX_LISTED_VALUES:,}."

@@ -61,7 +61,7 @@ class LensRequest(AnalysisRequest):
     position: Position = -1
     track: list[Token] = Field([], max_length=MAX_TRACKED, fail_fast=True)
     top: int = Field(10, ge=1)
-    lens: str = Field("logit", max_length=100)
+    lens: str = Field("logit", max_length=100, description="One of the capabilities' `lenses`.")
 
 
 class TraceRequest(AnalysisRequest):

@@ -103,7 +103,8 @@ def connected(address: str | None) -> Iterator[dict[str, float]]:
 
 def _absolute(settings: Settings) -> Settings:
     """A replica has a working folder of its own."""
-    paths = {name: getattr(settings, name) for name in ("artifacts", "keys", "sae", "tuned_lens")}
+    names = ("artifacts", "keys", "sae", "tuned_lens", "jacobian_lens")
+    paths = {name: getattr(settings, name) for name in names}
     absolute: dict[str, Any] = {name: str(Store(url).folder or url) for name, url in paths.items() if url}
     return replace(settings, **absolute)
 

@@ -13,7 +13,8 @@ from steerscope.core import CaptureSpec, Intervention, Reader, Site
 from steerscope.core.files import file_digest
 from steerscope.errors import SteerscopeError
 from steerscope.methods.autoencoders import SparseAutoencoder
-from steerscope.protocol import Condition, FeatureReading, Readers, Reading
+from steerscope.methods.lenses.jacobian import JacobianLens
+from steerscope.protocol import Condition, FeatureReading, Readers, Reading, WordEdit
 from steerscope.server.accounts import Artifacts
 from steerscope.server.errors import ApiError
 from steerscope.server.settings import MAX_EDITED_POSITIONS, MAX_EDITS, MAX_READER_WEIGHTS
@@ -46,9 +47,11 @@ class PreparedCondition:
 
 
 class Conditions:
-    def __init__(self, model: Model, dictionary: SparseAutoencoder | None) -> None:
+    def __init__(
+        self, model: Model, dictionary: SparseAutoencoder | None, jacobian: JacobianLens | None
+    ) -> None:
         self._identity, self._dictionary = model.identity, dictionary
-        self._backend = model.backend
+        self._model, self._backend, self._jacobian = model, model.backend, jacobian
         settings = model.checkpoint.settings_digest if model.checkpoint else model.tokenizer.chat_template
         # No "o1" or "o3" can occur in these names. EDSL would take either for a reasoning model.
         self.baseline = (
@@ -119,7 +122,7 @@ class Conditions:
         return prepared
 
     def _prepare(self, condition: Condition) -> PreparedCondition:
-        condition = self._with_features_as_edits(condition)
+        condition = self._as_edits(condition)
         intervention = condition.intervention
         _check_size(intervention)
         intervention.check(self._identity)
@@ -165,12 +168,25 @@ class Conditions:
             return [reading.feature, self._dictionary_hash]
         return reading.model_dump(mode="json", exclude={"model"})
 
-    def _with_features_as_edits(self, condition: Condition) -> Condition:
+    def _as_edits(self, condition: Condition) -> Condition:
+        """With features and words written out, so that the name is of their vectors."""
         intervention: Intervention = condition.intervention
         for steering in condition.features:
             direction = self._required_dictionary().direction(steering.feature).transferred(self._identity)
             intervention += direction.steer(steering.strength, steering.scope)
-        return condition.model_copy(update={"intervention": intervention, "features": ()})
+        intervention = sum(map(self._word_edits, condition.words), intervention)
+        return condition.model_copy(update={"intervention": intervention, "features": (), "words": ()})
+
+    def _word_edits(self, edit: WordEdit) -> Intervention:
+        if self._jacobian is None:
+            message = "Words need a server started with --jacobian-lens FILE, from `steerscope fit-lens`."
+            raise ApiError(400, "unsupported_capability", message, "words")
+        word = self._model.word(edit.word, self._jacobian)
+        if edit.other is not None:
+            return word.swap(self._model.word(edit.other, self._jacobian), edit.strength, edit.scope or "all")
+        if edit.kind == "project_out":
+            return word.project_out(edit.strength, edit.scope or "all")
+        return word.steer(edit.strength, edit.scope or "generated_tokens")
 
     def _reads(self, condition: Condition, dictionary: SparseAutoencoder | None) -> CaptureSpec | None:
         for probe in condition.probes.values():

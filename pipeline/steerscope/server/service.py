@@ -11,6 +11,8 @@ from steerscope.api import Model
 from steerscope.backends.protocol import FEATURES
 from steerscope.errors import SteerscopeError
 from steerscope.methods.autoencoders import SparseAutoencoder
+from steerscope.methods.lenses.jacobian import JacobianLens
+from steerscope.methods.lenses.jacobian_fitting import packaged_lens
 from steerscope.methods.lenses.logit import LogitLens
 from steerscope.methods.lenses.translator import Translator
 from steerscope.methods.lenses.tuned import TunedLens
@@ -32,8 +34,14 @@ class Service:
         self.replica = secrets.token_hex(6)
         self.store = Store(settings.artifacts)
         self.accounts = Accounts(self.store, self.replica)
-        self.conditions = Conditions(model, SparseAutoencoder.load(settings.sae) if settings.sae else None)
-        self.lenses = _lenses(model, settings)
+        # Only lenses that are ready: fitting one would stall every key for minutes.
+        tuned = TunedLens.load(settings.tuned_lens) if settings.tuned_lens else None
+        jacobian = (
+            JacobianLens.load(settings.jacobian_lens) if settings.jacobian_lens else packaged_lens(model)
+        )
+        self.lenses = _by_name(model, [LogitLens(), tuned, jacobian])
+        dictionary = SparseAutoencoder.load(settings.sae) if settings.sae else None
+        self.conditions = Conditions(model, dictionary, jacobian)
         self.batcher = Batcher(model, settings.max_queued)
         self.metrics = Metrics(self.replica, lambda: self.batcher.open_rows)
         self.versions = {
@@ -55,6 +63,7 @@ class Service:
                 probe_scoring=True,
                 vector_steering=backend.supports("add"),
                 sae_features=bool(settings.sae),
+                words=jacobian is not None,
                 read=backend.supports("readers"),
                 trace=backend.supports("patch") and backend.supports("positions"),
                 lenses=list(self.lenses),
@@ -80,13 +89,11 @@ class Service:
         }
 
 
-def _lenses(model: Model, settings: Settings) -> dict[str, Translator]:
-    """Only those that are ready: fitting one would stall every key for minutes."""
-    lenses: list[Translator] = [LogitLens()]
-    if settings.tuned_lens:
-        lenses.append(TunedLens.load(settings.tuned_lens))
-        lenses[-1].check(model.identity)
-    return {lens.name: lens for lens in lenses}
+def _by_name(model: Model, lenses: list[Translator | None]) -> dict[str, Translator]:
+    ready = {lens.name: lens for lens in lenses if lens}
+    for lens in ready.values():
+        lens.check(model.identity)
+    return ready
 
 
 def _hardware(device: torch.device) -> str:

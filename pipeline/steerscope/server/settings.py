@@ -32,6 +32,8 @@ class Settings:
         sae: The folder of a sparse autoencoder.
         max_queued: Replies running or waiting, on each replica. Past it, a key over its share gets 429.
         tuned_lens: A file that `TunedLens.save` wrote, for `/v1/lens`.
+        jacobian_lens: A file that `JacobianLens.save` wrote, for `/v1/lens` and for words. The default is the
+            lens that comes with Steerscope, if the model has one.
     """
 
     artifacts: str = DEFAULT_ARTIFACTS
@@ -39,3 +41,4 @@ class Settings:
     sae: str | None = None
     max_queued: int = 1024
     tuned_lens: str | None = None
+    jacobian_lens: str | None = None

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-_BY_POSITION = ("ids", "probs", "tokens", "tracked_probs", "tracked_ranks")
+_BY_POSITION = ("ids", "probs", "scores", "tokens", "tracked_probs", "tracked_scores", "tracked_ranks")
+_SCORES_NOTE = (
+    "Numbers without % are scores, not probabilities: how far a token stands above its usual level."
+)
+_TITLES = {"logit": "raw", "jacobian": "Jacobian"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,30 +30,39 @@ class Lens(Plotted):
     shapes are for one position. With `position="all"` or a list, each gains a first axis of positions.
 
     Attributes:
-        ids: The likeliest tokens, [L + 1, top], likeliest first.
-        probs: Their probabilities, [L + 1, top].
+        ids: The top tokens, [L + 1, top], the highest score first.
+        probs: The softmax of their scores over the vocabulary, [L + 1, top]. See `probabilities`.
+        scores: What they are ranked by, [L + 1, top]: logits, or under the Jacobian lens about z-scores.
         tokens: Their texts, as nested lists.
         tracked: The texts of the tracked tokens.
         tracked_ids: Their ids.
-        tracked_probs: Their probabilities, [L + 1, tracked].
+        tracked_probs: As `probs`, [L + 1, tracked].
+        tracked_scores: As `scores`, [L + 1, tracked].
         tracked_ranks: Their ranks in the whole vocabulary, [L + 1, tracked]. The top token has rank 1.
         prompt_ids: The whole prompt.
         prompt_tokens: Its tokens' texts.
         position: The position that was read, or the list of them.
-        name: The lens that was used, such as "logit" or "tuned".
+        name: The lens that was used: "logit", "tuned" or "jacobian".
+        probabilities: Whether `probs` are probabilities at every level. Under the Jacobian lens they are only
+            at the last, so read `scores`.
+        rough: Whether the lens was fitted on little text, as the Jacobian lens is on a CPU.
     """
 
     ids: NDArray[np.int32]
     probs: Floats
+    scores: Floats
     tokens: list[Any]
     tracked: list[str]
     tracked_ids: list[int]
     tracked_probs: Floats
+    tracked_scores: Floats
     tracked_ranks: NDArray[np.int32]
     prompt_ids: list[int]
     prompt_tokens: list[str]
     position: int | list[int]
     name: str
+    probabilities: bool
+    rough: bool
 
     @property
     def tuned(self) -> bool:
@@ -59,7 +72,7 @@ class Lens(Plotted):
     @property
     def title(self) -> str:
         """The lens's name in captions."""
-        return "raw lens" if self.name == "logit" else f"{self.name} lens"
+        return f"{_TITLES.get(self.name, self.name)} lens{', rough fit' * self.rough}"
 
     @property
     def decision_layer(self) -> Any:
@@ -73,16 +86,13 @@ class Lens(Plotted):
 
     @property
     def summary(self) -> str:
-        """The next token and where it was decided, in a line for each position."""
+        """The next token and the layer from which it leads, in a line for each position."""
         if isinstance(self.position, list):
             return "\n".join(
-                f"{position:>4}  {quoted(self.prompt_tokens[position]):<16} {self.at(position).summary}"
+                f"{position:>4}  {quoted(self.prompt_tokens[position]):<16} {self.at(position)._outcome}"
                 for position in self.position
             )
-        return (
-            f"Next token {quoted(self.tokens[-1][0])} ({self.probs[-1, 0]:.0%}): first on top at "
-            f"{_name(self.decision_layer)}, settled from {_name(self.settled_layer)} ({self.title})."
-        )
+        return self._outcome + ("" if self.probabilities else f"\n{_SCORES_NOTE}")
 
     def at(self, position: int) -> Self:
         """The lens at one `position` of the prompt. A negative one counts from the end."""
@@ -102,7 +112,10 @@ class Lens(Plotted):
         return as_dict(self, "tuned", "decision_layer", "settled_layer")
 
     def to_pandas(self) -> "DataFrame":
-        """A row for each top or tracked token, at each position and layer. Layer -1 is the embedding."""
+        """A row for each top or tracked token, at each position and layer. Layer -1 is the embedding.
+
+        `probability` is NaN where the lens gives only a `score`.
+        """
         from steerscope.display.tables import lens_table
 
         return lens_table(self)
@@ -129,6 +142,15 @@ class Lens(Plotted):
 
     def _repr_png_(self) -> Any:
         return super()._repr_png_() if isinstance(self.position, list) else None
+
+    @property
+    def _outcome(self) -> str:
+        # Scores do not predict the next token, so being on top once, early on, is no decision.
+        first = f"first on top at {_name(self.decision_layer)}, settled" if self.probabilities else "on top"
+        return (
+            f"Next token {quoted(self.tokens[-1][0])} ({self.probs[-1, 0]:.0%}): "
+            f"{first} from {_name(self.settled_layer)} ({self.title})."
+        )
 
     @property
     def _agrees(self) -> NDArray[np.bool_]:

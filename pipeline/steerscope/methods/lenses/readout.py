@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from steerscope.core import Forward, Intervention, Site
+from steerscope.core.edits import list_positions
 from steerscope.core.rows import overflowed
 from steerscope.core.vectors import Floats
 from steerscope.errors import SteerscopeError
@@ -29,11 +30,13 @@ Positions = int | Literal["all"] | Iterable[int]
 
 
 class Guesses(NamedTuple):
-    """Each is [..., L + 1, top or tracked]."""
+    """What `Model.readout` found. The fields are those of `Lens`, each [..., L + 1, top or tracked]."""
 
     ids: NDArray[np.int32]
     probs: Floats
+    scores: Floats
     tracked_probs: Floats
+    tracked_scores: Floats
     tracked_ranks: NDArray[np.int32]
 
 
@@ -47,10 +50,8 @@ def lens_in_steps(
     top: int = 10,
 ) -> Steps[Lens]:
     """`Model.lens` of a prompt's ids."""
-    positions = _list_positions(position, len(ids))
-    track = () if track is None else track
-    listed = track if isinstance(track, Iterable) and not isinstance(track, str) else [track]
-    tracked = list(dict.fromkeys(token_id(model, token, "A tracked token") for token in listed))
+    positions = positions_to_read(position, len(ids))
+    tracked = list(dict.fromkeys(tracked_ids(model, track)))
     _check_size(model, len(positions), top, len(tracked))
     levels = [Site.of_level(level) for level in range(len(model.blocks) + 1)]
     # A user's hook may sit on the final norm or the head, so the last level is then the pass's own output.
@@ -68,6 +69,8 @@ def lens_in_steps(
         prompt_tokens=[model.label(token) for token in ids],
         position=positions,
         name=translator.name,
+        probabilities=translator.probabilities,
+        rough=translator.rough,
     )
     return lens if isinstance(position, Iterable) else lens.at(positions[0])
 
@@ -95,8 +98,7 @@ def guesses_in_steps(
         if final_logits is not None and final_logits.size:
             logits = logits.clone()
             logits[:, -1] = torch.from_numpy(final_logits[start : start + count])
-        temperature = logits.new_tensor(translator.temperature).reshape(-1, 1)
-        parts.append([part.cpu().numpy() for part in _guess(logits / temperature, top, tracked)])
+        parts.append([part.cpu().numpy() for part in _guess(translator.score(logits), top, tracked)])
         yield len(translated)
     columns = (np.concatenate(column) for column in zip(*parts, strict=True))
     found = Guesses(*(column.reshape(*residuals.shape[:-1], column.shape[-1]) for column in columns))
@@ -105,30 +107,30 @@ def guesses_in_steps(
     return found
 
 
-def _guess(logits: Tensor, top: int, tracked: Sequence[int]) -> tuple[Tensor, ...]:
-    probs = logits.softmax(-1)
-    best = probs.topk(top)
-    # By logit, since unlikely tokens' probabilities may all round to zero.
-    ranks = torch.ones((*logits.shape[:-1], len(tracked)), dtype=torch.int32, device=logits.device)
+def tracked_ids(model: LanguageModel, track: Token | Iterable[Token] | None) -> list[int]:
+    track = () if track is None else track
+    listed = track if isinstance(track, Iterable) and not isinstance(track, str) else [track]
+    return [token_id(model, token, "A tracked token") for token in listed]
+
+
+def _guess(scores: Tensor, top: int, tracked: Sequence[int]) -> tuple[Tensor, ...]:
+    """The fields of `Guesses`. Order is by score, since unlikely tokens' probabilities may round to zero."""
+    probs, (best, ids), columns = scores.softmax(-1), scores.topk(top), list(tracked)
+    ranks = torch.ones((*scores.shape[:-1], len(tracked)), dtype=torch.int32, device=scores.device)
     for column, token in enumerate(tracked):
-        ranks[..., column] += (logits > logits[..., token, None]).sum(-1)
-    return best.indices.int(), best.values, probs[..., list(tracked)], ranks
+        ranks[..., column] += (scores > scores[..., token, None]).sum(-1)
+    return ids.int(), probs.gather(-1, ids), best, probs[..., columns], scores[..., columns], ranks
 
 
-def _list_positions(position: Positions, length: int) -> list[int]:
-    if isinstance(position, str) and position != "all":
-        raise SteerscopeError(
-            f'position must be a whole number, a list of them or "all", not {position!r:.80}.'
-        )
-    given = range(length) if isinstance(position, str) else position
-    listed = list(given) if isinstance(given, Iterable) else [given]
+def positions_to_read(position: Positions, length: int) -> list[int]:
+    """Each position once, counted from the start."""
+    if isinstance(position, str) and position == "all":
+        return list(range(length))
+    listed = list_positions(position, ' or "all"')
     for index in listed:
-        check_whole("position", index)
         if not -length <= index < length:
             raise SteerscopeError(f"There is no position {index} in a prompt of {length} tokens.")
-    if not listed:
-        raise SteerscopeError("The list of positions is empty.")
-    return list(dict.fromkeys(int(index) % length for index in listed))
+    return list(dict.fromkeys(index % length for index in listed))
 
 
 def _check_size(model: LanguageModel, positions: int, top: int, tracked: int) -> None:

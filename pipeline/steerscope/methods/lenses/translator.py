@@ -16,6 +16,10 @@ class Translator(Protocol):
     probabilities: ClassVar[bool]
     """Whether the softmax of its scores estimates the next token's probabilities, below the last level."""
 
+    @property
+    def rough(self) -> bool:
+        """Whether it was fitted on too little text, which its readings then say."""
+
     def translate(self, residuals: np.ndarray) -> np.ndarray:
         """[..., L + 1, hidden] to the same shape, ready for the final norm."""
 

@@ -1,7 +1,7 @@
 """For each level, a learnt guess at what the remaining blocks would make of its residual."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -9,6 +9,9 @@ from pydantic import BaseModel
 from steerscope.core.files import Stored, pack, unpack
 from steerscope.core.identity import ModelIdentity
 from steerscope.errors import SteerscopeError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 TENSORS = ("down", "up", "bias", "temperature")
 
@@ -33,6 +36,8 @@ class TunedLens(Stored):
     """
 
     name: ClassVar[str] = "tuned"
+    probabilities: ClassVar[bool] = True
+    rough: ClassVar[bool] = False
 
     down: np.ndarray
     up: np.ndarray
@@ -57,6 +62,10 @@ class TunedLens(Stored):
         """From `residuals`, [..., L + 1, hidden], to the same shape, ready for the final norm."""
         x = residuals / np.sqrt(np.mean(np.square(residuals), axis=-1, keepdims=True) + 1e-12)
         return x + (x[..., None, :] @ self.down @ self.up)[..., 0, :] + self.bias
+
+    def score(self, logits: "Tensor") -> "Tensor":
+        """The head's `logits`, [..., L + 1, token_count], each level's over its temperature."""
+        return logits / logits.new_tensor(self.temperature)[:, None]
 
     def check(self, identity: ModelIdentity) -> None:
         """Refuses an `identity` other than that of the checkpoint that the lens was fitted to."""

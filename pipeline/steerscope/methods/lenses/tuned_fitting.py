@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from steerscope import progress
-from steerscope.families import UnsupportedModel, describe
 from steerscope.methods.lenses.cache import fitted_once
+from steerscope.methods.lenses.head_rows import head_rows
 from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.quantise.checks import check_enough
 from steerscope.quantise.corpus import Corpus, Sample, gather_corpus
@@ -32,7 +32,6 @@ STRETCH = 1.5
 """Least squares hedges towards the mean residual, which reads as "the", so its guesses are stretched."""
 SAMPLES_AT_ONCE = 12
 TEMPERATURE_TOKENS = 128
-FINAL_NORMS = ("norm", "ln_f", "norm_f", "final_layer_norm", "final_layernorm")
 
 
 def tuned_lens_for(model: "LanguageModel") -> TunedLens:
@@ -133,26 +132,8 @@ def _translator(
 def _logit_metric(model: "LanguageModel", samples: Sequence[Sample]) -> Tensor:
     """Lower-triangular M, such that |error @ M| says how far an error moves the logits of likely tokens."""
     tokens = [token for sample in samples for token in sample.ids[sample.start :]]
-    head = model.network.get_output_embeddings().weight[tokens].float()
-    if head.shape[1] != model.identity.hidden_size:  # A projection lies between, as in OPT-350M.
-        return torch.eye(model.identity.hidden_size, device=solver_device(model.device))
-    spread = (head * _final_gains(model)).to(solver_device(model.device)).T.cov()
+    spread = head_rows(model, tokens).to(solver_device(model.device)).T.cov()
     return torch.linalg.cholesky(damped(spread, 0.01))
-
-
-def _final_gains(model: "LanguageModel") -> Tensor | float:
-    """Some architectures have none. They only weigh the errors, so the lens is sound without them."""
-    try:
-        norm = model.network.get_submodule(describe(model.network.config.to_dict()).final_norm)
-    except UnsupportedModel:
-        norms = (getattr(model.network.get_decoder(), name, None) for name in FINAL_NORMS)
-        norm = next((norm for norm in norms if getattr(norm, "weight", None) is not None), None)
-    if norm is None:
-        return 1.0
-    # Measured, because Gemma's gain is 1 + weight. These signs have mean 0 and RMS 1, and a bias cancels.
-    signs = torch.ones_like(norm.weight)
-    signs[::2] = -1
-    return (norm.forward(signs).float() - norm.forward(-signs).float()) * signs / 2
 
 
 def _fit_temperatures(model: "LanguageModel", translated: np.ndarray, last: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from steerscope.site import build
+from steerscope.site.manifest import Showcase
 from steerscope.site.project import open_project
 
 TINY_SITE = """
@@ -24,7 +25,7 @@ def write_config(folder, model, toml=""):
 
 
 def build_site(model, out, toml="", quick=True):
-    """No slider is calibrated. Without `quick`, the weights are, and there is a tuned lens.
+    """No slider is calibrated. Without `quick`, the weights are, and there are fitted lenses.
 
     site.toml is written beside `out`, so paths in `toml` are relative to that folder.
     """
@@ -40,7 +41,20 @@ def build_cache(tmp_path_factory):
         yield folder
 
 
+def assumed_showcases(controls, recorder):
+    """A tiny model's nonsense shows nothing, so its showcases are given: all but the swap's on one prompt."""
+    france, sea = "What is the capital of France?", "Tell me about the sea."
+    stops = {control.name: control.tracks[-1][0] for control in controls if control.tracks}
+    return [
+        Showcase(kind="slider", name="sentiment", other=None, strength=stops["sentiment"], prompt=sea),
+        Showcase(kind="word", name="ocean", other=None, strength=stops["ocean"], prompt=sea),
+        Showcase(kind="swap", name="France", other="Japan", strength=1, prompt=france),
+    ]
+
+
 @pytest.fixture(scope="session")
 def tiny_site(tiny_llama, tmp_path_factory):
     """Shared: copy it before changing it."""
-    return build_site(tiny_llama, tmp_path_factory.mktemp("tiny-site") / "dist", TINY_SITE, quick=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(build, "choose_showcases", assumed_showcases)
+        return build_site(tiny_llama, tmp_path_factory.mktemp("tiny-site") / "dist", TINY_SITE, quick=False)

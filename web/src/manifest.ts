@@ -26,6 +26,14 @@ export interface Manifest {
   lenses: {
     [k: string]: Lens;
   };
+  /**
+   * The one that the page opens with.
+   */
+  defaultLens: string;
+  /**
+   * Missing without the Jacobian lens.
+   */
+  words: Words | null;
   sliders: Slider[];
   page: Page;
 }
@@ -91,7 +99,7 @@ export interface Chunk {
  */
 export interface StoredTensor {
   name: string;
-  dtype: "uint8" | "float16";
+  dtype: "uint8" | "int8" | "float16" | "float32";
   /**
    * Whether float16 values are widened for the float16 graphs too.
    */
@@ -117,6 +125,7 @@ export interface GpuGraphs {
   step: Asset;
   singleRowStep: Asset;
   lens: Asset;
+  fittedLens: Asset;
   readout: Asset;
 }
 /**
@@ -216,19 +225,77 @@ export interface Lens {
    */
   caveat: string | null;
   /**
-   * For each level, how often its top token is the final one on held-out text.
+   * Whether its values are probabilities. Otherwise they are scores, at all levels but the last.
    */
-  agreement: number[];
+  probabilities: boolean;
   /**
-   * The graph that rewrites residuals on their way to the readout. The raw lens has none.
+   * Whether it is the short fit that a CPU makes.
    */
-  translator: Asset | null;
+  rough: boolean;
+  /**
+   * For each level, from 0 to 1, by a measure that suits this lens. The page fades a level below 0.5.
+   */
+  reliability: number[];
+  /**
+   * What rewrites residuals on their way to the readout. The raw lens has none.
+   */
+  translator: TranslatorAssets | null;
+}
+/**
+ * A fitted lens.
+ */
+export interface TranslatorAssets {
+  /**
+   * Rewrites residuals on their way to the readout.
+   */
+  graph: Asset;
+  /**
+   * Gzipped as a whole. A tensor NAME.scale multiplies NAME, with broadcasting.
+   */
+  weights: TensorSet;
+}
+/**
+ * What holds for any word's direction, which comes from the Jacobian lens.
+ */
+export interface Words {
+  /**
+   * Where a word's slider steers.
+   */
+  layers: number[];
+  /**
+   * Where a word is removed or swapped.
+   */
+  swapLayers: number[];
+  /**
+   * Missing if it was not measured, as in a draft, or if no strength worked.
+   */
+  usable: [number, number] | null;
+  /**
+   * The strength beyond which most replies were no longer fluent.
+   */
+  coherent: number | null;
+  /**
+   * The strength at the end of the track.
+   */
+  limit: number;
+  /**
+   * Their place on the evidence page, as a relative URL.
+   */
+  evidence: string | null;
+  /**
+   * Words to suggest. Each has recorded runs, and none is the name of a slider.
+   */
+  examples: string[];
 }
 /**
  * A direction that comes with the site.
  */
 export interface Slider {
   name: string;
+  /**
+   * The word whose direction it is, if any. Its track then starts at zero.
+   */
+  word: string | null;
   /**
    * Where it steers by default.
    */
@@ -277,20 +344,33 @@ export interface Page {
   accent: string;
   narrator: boolean;
   examples: Example[];
+  /**
+   * A side, word or swap that no reply showed has none.
+   */
+  showcases: Showcase[];
+  /**
+   * The one that the page opens on. It is no swap, and its prompt is the first example's.
+   */
+  opening: Showcase | null;
 }
 /**
  * A prompt that the page can show before the model is loaded.
  */
 export interface Example {
   prompt: string;
+  /**
+   * Whether to offer it by the prompt box. The others are there for a showcase.
+   */
+  suggested: boolean;
   promptRun: RecordedRun;
   unsteered: RecordedRun;
   /**
-   * For each slider, by rising strength, without zero.
+   * By slider or example word, by rising strength, without zero. A showcase's prompt has only its own.
    */
   steered: {
     [k: string]: RecordedRun[];
   };
+  swaps: RecordedSwap[];
 }
 /**
  * Where the recordings of one run lie.
@@ -298,15 +378,42 @@ export interface Example {
 export interface RecordedRun {
   strength: number;
   /**
-   * The recording through the raw lens.
+   * By lens. Every run has the default lens; prompts, unsteered replies and showcases have them all.
    */
-  path: string;
-  /**
-   * The same through other lenses, by name. Not every run has them.
-   */
-  lensPaths: {
+  paths: {
     [k: string]: string;
   };
+}
+/**
+ * A run in which one word is swapped for another, over the prompt too.
+ */
+export interface RecordedSwap {
+  word: string;
+  other: string;
+  promptRun: RecordedRun;
+  reply: RecordedRun;
+}
+/**
+ * A recorded run that was chosen because it shows a control at work, and was checked to do so.
+ */
+export interface Showcase {
+  /**
+   * A slider that was made from a word is a "slider".
+   */
+  kind: "slider" | "word" | "swap";
+  /**
+   * The slider's name, or the word.
+   */
+  name: string;
+  /**
+   * The word that a swap puts in.
+   */
+  other: string | null;
+  /**
+   * Its sign says which side is shown. A swap's is 1.
+   */
+  strength: number;
+  prompt: string;
 }
 /**
  * A reply, or a prompt, run at build time on the shipped weights. Each is a JSON file of its own.
@@ -323,6 +430,20 @@ export interface Recording {
    */
   guarded: number[];
   /**
+   * The positions of a prompt that the chat template wrote.
+   */
+  template: number[];
+  /**
+   * The position whose ladder is best worth reading.
+   */
+  highlight: number;
+  /**
+   * For each slider and example word, the residual's component along it at its last layer, after edits.
+   */
+  readings: {
+    [k: string]: number[];
+  };
+  /**
    * In a reply, position i is the step that chose token i. In a prompt, it is what follows token i.
    */
   lens: RecordedLens;
@@ -334,12 +455,24 @@ export interface Recording {
   };
 }
 /**
- * Each level's likeliest tokens at each position of a recording.
+ * Each level's top tokens at each position of a recording.
+ *
+ * A value is what a person is shown: a probability at the last level, and at every level of a lens that has
+ * `probabilities`. Any other is a score.
  */
 export interface RecordedLens {
+  guesses: number;
   /**
-   * Flat [positions, levels, 10].
+   * Flat [positions, levels, guesses], best first.
    */
   ids: number[];
-  probs: number[];
+  values: number[];
+  /**
+   * Flat [positions, levels], of the token that was written. In a prompt, of the last level's top token.
+   */
+  chosenValues: number[];
+  /**
+   * The same token's rank in the whole vocabulary, from 1.
+   */
+  chosenRanks: number[];
 }

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import NoneType
 from typing import Any
@@ -15,18 +15,24 @@ from steerscope.evaluation.check import Check
 from steerscope.folders import cache_folder
 from steerscope.site import bundled, cache, network, pages, publish
 from steerscope.site.cache import Stage, run_stage
+from steerscope.site.controls import list_controls
 from steerscope.site.evidence import render_evidence
-from steerscope.site.manifest import Example, Manifest, Page, Recording, Source
+from steerscope.site.examples import Examples, choose_opening, reading_layers, record_examples, write_examples
+from steerscope.site.manifest import Example, Manifest, Page, Recording, Source, Words
 from steerscope.site.offline import stamp_offline_worker
 from steerscope.site.project import Project
-from steerscope.site.recordings import DECODING, DRAFT_REPLY_TOKENS, REPLY_TOKENS, ExampleRecorder, Runs
+from steerscope.site.recordings import DECODING, DRAFT_REPLY_TOKENS, REPLY_TOKENS, Recorder, check_prompts
+from steerscope.site.showcases import choose_showcases
 from steerscope.site.sliders import (
+    BuiltSlider,
     build_slider,
+    build_word_slider,
     check_sliders,
     checked_entry,
     measure_calibration,
     stored_calibration,
 )
+from steerscope.site.words import describe_words
 from steerscope.source import code_digest
 
 
@@ -62,22 +68,26 @@ def build_site(project: Project, out: Path) -> BuiltSite:
 def _build(project: Project, out: Path) -> BuiltSite:
     config, shipped, quick = project.config, project.shipped, project.quick
     templates = pages.load_templates(config)
-    recorder = ExampleRecorder(shipped, config.examples, DRAFT_REPLY_TOKENS if quick else REPLY_TOKENS)
-    recorder.check_examples(project.context_length)
+    reply_tokens = DRAFT_REPLY_TOKENS if quick else REPLY_TOKENS
+    check_prompts(shipped, config.prompts, reply_tokens, project.context_length)
 
     tokenizer = network.tokenizer_stage(shipped)
     graphs = network.network_stage(shipped, project.context_length)
-    lenses = network.lenses_stage(shipped)
+    qualities = network.measure_lenses(shipped)
+    lenses = network.lenses_stage(shipped, qualities)
+    words = describe_words(config, shipped)
     calibrations = {s.name: found for s in project.subjects if (found := _calibration(s, project))}
-    sliders = [build_slider(subject, calibrations.get(subject.name), shipped) for subject in project.subjects]
+    sliders = _sliders(project, calibrations, words)
     check = check_sliders(sliders, shipped)
-    unsteered = recorder.unsteered()
-    steered = {slider.entry.name: recorder.steered(slider.entry, slider.direction) for slider in sliders}
-    stages: list[Stage[Any]] = [tokenizer, graphs, lenses, unsteered, *steered.values()]
-    stages += [slider.stage for slider in sliders]
+    sliders = [replace(slider, entry=checked_entry(slider.entry, check)) for slider in sliders]
+    controls = list_controls(config, sliders, words, shipped)
+    layers = reading_layers(controls, graphs.value.default_layer, words)
+    recorder = Recorder(shipped, reply_tokens, project.context_length, layers)
+    examples = record_examples(config.examples, choose_showcases(controls, recorder), controls, recorder)
+    stages: list[Stage[Any]] = [tokenizer, graphs, lenses, *(slider.stage for slider in sliders)]
 
     with publish.replacing(out) as site:
-        for stage in filter(None, [*stages, _card(project, unsteered)]):
+        for stage in stages:
             publish.copy_files(stage.public, site)
         scripts = bundled.write_scripts(site)
         manifest = Manifest(
@@ -89,13 +99,16 @@ def _build(project: Project, out: Path) -> BuiltSite:
             runtime=bundled.write_runtime(site),
             decoding=DECODING,
             lenses=lenses.value,
-            sliders=[checked_entry(slider.entry, check) for slider in sliders],
-            page=_page(project, unsteered, steered),
+            default_lens=shipped.default_lens,
+            words=words,
+            sliders=[slider.entry for slider in sliders],
+            page=_page(project, examples, write_examples(examples, lenses.value, site)),
         )
         (site / "manifest.json").write_text(manifest.model_dump_json(), encoding="utf-8")
         (site / ".nojekyll").touch()
         pages.write_pages(site, templates, config, manifest, scripts.name)
         pages.write_licences(site, shipped.checkpoint, config.licence)
+        publish.copy_files(_card(manifest, site).public, site)
         publish.copy_files(_evidence(project, manifest, calibrations, check).public, site)
         stamp_offline_worker(site)
     return BuiltSite(out, manifest, calibrations, check, quick)
@@ -106,6 +119,18 @@ def _calibration(subject: Subject, project: Project) -> Calibration | None:
     return stored_calibration(*where) or (
         None if project.quick else measure_calibration(*where, effort.STANDARD)
     )
+
+
+def _sliders(
+    project: Project, calibrations: dict[str, Calibration], words: Words | None
+) -> list[BuiltSlider]:
+    subjects, shipped = {subject.name: subject for subject in project.subjects}, project.shipped
+    return [
+        build_word_slider(slider, words, shipped)
+        if slider.word and words
+        else build_slider(subjects[slider.name], calibrations.get(slider.name), shipped)
+        for slider in project.config.sliders
+    ]
 
 
 def _source(project: Project) -> Source:
@@ -119,46 +144,32 @@ def _source(project: Project) -> Source:
     )
 
 
-def _page(project: Project, unsteered: Stage[Runs], steered: dict[str, Stage[Runs]]) -> Page:
+def _page(project: Project, examples: Examples, written: list[Example]) -> Page:
     config = project.config
-    examples = [
-        Example(
-            prompt=prompt,
-            prompt_run=unsteered.value[index][0],
-            unsteered=unsteered.value[index][1],
-            steered={name: runs.value[index] for name, runs in steered.items()},
-        )
-        for index, prompt in enumerate(config.examples)
-    ]
     return Page(
         title=config.title,
         description=config.description,
         accent=config.accent,
         narrator=config.narrator,
-        examples=examples,
+        examples=written,
+        showcases=examples.showcases,
+        opening=choose_opening(examples, {slider.name for slider in config.sliders if slider.word}),
     )
 
 
-def _card(project: Project, unsteered: Stage[Runs]) -> Stage[None]:
+def _card(manifest: Manifest, site: Path) -> Stage[None]:
     def make(folder: Path) -> None:
         from steerscope.site.card import draw_card
 
         replies = {
-            prompt: Recording.model_validate_json((unsteered.public / reply.path).read_bytes())
-            for prompt, (_, reply) in zip(config.examples, unsteered.value, strict=True)
+            prompt: Recording.model_validate_json((site / path).read_bytes()) for prompt, path in paths
         }
-        layers = project.shipped.checkpoint.identity.layers
-        draw_card(folder / "public/card.png", config.title, config.accent, replies, layers)
+        draw_card(folder / "public/card.png", page.title, page.accent, replies, lens)
 
-    config = project.config
-    inputs = [
-        config.title,
-        config.accent,
-        unsteered.value,
-        config.examples,
-        code_digest("site/card.py", "site/manifest.py"),
-    ]
-    return run_stage("card", inputs, NoneType, make)
+    page, lens = manifest.page, manifest.lenses[manifest.default_lens]
+    paths = [(e.prompt, e.unsteered.paths[manifest.default_lens]) for e in page.examples if e.suggested]
+    code = code_digest("site/card.py", "site/highlight.py", "site/manifest.py")
+    return run_stage("card", [page.title, page.accent, paths, lens, code], NoneType, make)
 
 
 def _evidence(

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from steerscope.site.manifest import Recording
+from steerscope.site.highlight import RELIABLE_FROM, ladder_merit, top_ids
+from steerscope.site.manifest import Lens, Recording
 
 WIDTH, HEIGHT = 1200, 630
 PAPER, INK, MUTED, RULE = "#faf8f4", "#1d2230", "#666a75", "#e6e1d7"
@@ -17,19 +18,20 @@ OVERSAMPLING = 2
 
 @dataclass(frozen=True)
 class Rung:
-    """One layer's top token on the card."""
+    """One level's top token on the card."""
 
-    layer: int
+    level: int
     word: str
-    probability: float
+    length: float
+    """Of its bar, from 0 to 1."""
+    note: str
     is_final: bool
 
 
-def draw_card(path: Path, title: str, accent: str, replies: dict[str, Recording], layers: int) -> None:
-    """`replies` go by their prompts."""
+def draw_card(path: Path, title: str, accent: str, replies: dict[str, Recording], lens: Lens) -> None:
+    """`replies` go by their prompts, and were read through `lens`."""
     tokens = [(prompt, reply, i) for prompt, reply in replies.items() for i in range(len(reply.ids))]
-    prompt, reply, position = max(tokens, key=lambda token: _merit(layers, *token))
-    rungs = _ladder(reply, position, layers)
+    prompt, reply, position = max(tokens, key=lambda token: _merit(lens, *token))
     canvas = _Canvas()
     canvas.box(0, 0, WIDTH, 10, accent)
 
@@ -40,39 +42,42 @@ def draw_card(path: Path, title: str, accent: str, replies: dict[str, Recording]
     before = before if len(before) <= 48 else "…" + before[-48:].partition(" ")[2]
     word = reply.texts[position].strip()
     canvas.paragraph(72, below + 14, before + reply.texts[position], "STIXGeneral", 36, INK, 3, accent)
-    decision = next(rung.layer for rung in rungs if rung.is_final)
-    canvas.text(72, 556, f"Each layer's guess at the next word. Layer {decision} is", "DejaVuSans", 21, MUTED)
-    canvas.text(72, 586, f"the first to say “{word[:24]}”.", "DejaVuSans", 21, MUTED)
+    canvas.text(72, 556, "What each layer leans towards, on the way", "DejaVuSans", 21, MUTED)
+    canvas.text(72, 586, f"to “{word[:20]}” ({lens.title}).", "DejaVuSans", 21, MUTED)
 
-    first = max(0, min(decision - 3, layers - RUNGS))
-    shown = sorted({first + round(i * (layers - 1 - first) / (RUNGS - 1)) for i in range(RUNGS)} | {decision})
-    for row, layer in enumerate(reversed(shown)):
-        _draw_rung(canvas, 66 + (row + 0.5) * 530 / max(len(shown), RUNGS), rungs[layer], accent)
+    for row, rung in enumerate(reversed(_ladder(reply, position, lens))):
+        _draw_rung(canvas, 66 + (row + 0.5) * 530 / RUNGS, rung, accent)
     canvas.image.reduce(OVERSAMPLING).save(path, optimize=True)
 
 
 def _draw_rung(canvas: "_Canvas", middle: float, rung: Rung, accent: str) -> None:
-    colour = accent if rung.is_final else MUTED
-    canvas.text(730, middle + 7, str(rung.layer), "DejaVuSans", 19, MUTED, anchor="rs")
+    colour = accent if rung.is_final else INK
+    canvas.text(730, middle + 7, str(rung.level), "DejaVuSans", 19, MUTED, anchor="rs")
     canvas.box(748, middle - 18, 1128, middle + 18, RULE, opacity=0.5)
-    canvas.box(748, middle - 18, 750 + 378 * rung.probability, middle + 18, colour, opacity=0.24)
+    canvas.box(748, middle - 18, 750 + 378 * rung.length, middle + 18, colour, 0.24 if rung.is_final else 0.1)
     word = rung.word.strip() or ascii(rung.word)[1:-1].replace(" ", "␣")
-    canvas.text(762, middle + 8, word[:20], "DejaVuSansMono" + "-Bold" * rung.is_final, 22, colour)
-    canvas.text(1116, middle + 7, f"{rung.probability:.0%}", "DejaVuSans", 18, colour, anchor="rs")
+    canvas.text(762, middle + 8, word[:20], "DejaVuSans" + "-Bold" * rung.is_final, 22, colour)
+    canvas.text(1116, middle + 7, rung.note, "DejaVuSans", 18, colour, anchor="rs")
 
 
-def _ladder(reply: Recording, position: int, layers: int) -> list[Rung]:
-    guesses = len(reply.lens.ids) // (len(reply.ids) * (layers + 1))
-    best = [(position * (layers + 1) + layer + 1) * guesses for layer in range(layers)]
-    ids, probs = reply.lens.ids, reply.lens.probs
-    return [Rung(k, reply.labels[ids[i]], probs[i], ids[i] == ids[best[-1]]) for k, i in enumerate(best)]
+def _ladder(reply: Recording, position: int, lens: Lens) -> list[Rung]:
+    """Evenly spaced levels, from the first reliable one up. Only probabilities are given as numbers."""
+    ids, last = top_ids(reply)[position], len(lens.reliability) - 1
+    values = reply.lens.values[:: reply.lens.guesses][position * (last + 1) :][: last + 1]
+    reliable = next((k for k, value in enumerate(lens.reliability) if value >= RELIABLE_FROM), last)
+    first = max(1, min(reliable, last + 1 - RUNGS))
+    rungs = []
+    for level in sorted({first + round(i * (last - first) / (RUNGS - 1)) for i in range(RUNGS)}):
+        value, is_probability = values[level], lens.probabilities or level == last
+        length, note = (value, f"{value:.0%}") if is_probability else (max(value, 0) / max(*values, 1), "")
+        rungs.append(Rung(level, reply.labels[ids[level]], length, note, ids[level] == ids[last]))
+    return rungs
 
 
-def _merit(layers: int, prompt: str, reply: Recording, position: int) -> tuple[bool, bool, float]:
-    """Best is a whole word that is not the prompt's, and that the last layers were sure of."""
-    rungs, text = _ladder(reply, position, layers), reply.texts[position]
-    is_new_word = text.startswith(" ") and text[1:].isalpha() and len(text) > 5 and text not in prompt
-    return rungs[-1].word == text, is_new_word, sum(r.probability for r in rungs[-5:] if r.is_final)
+def _merit(lens: Lens, prompt: str, reply: Recording, position: int) -> tuple[bool, bool, float]:
+    """Best is a word that the model chose itself, that is not the prompt's, and whose ladder reads well."""
+    is_own = position not in reply.guarded
+    return is_own, reply.texts[position] not in prompt, ladder_merit(reply, lens, position)
 
 
 class _Canvas:

@@ -28,6 +28,8 @@ from steerscope.errors import SteerscopeError
 MAX_FILE_BYTES = 1_000_000
 MAX_SLIDERS = 16
 MAX_EXAMPLES = 12
+MAX_WORDS = 8
+MAX_SWAPS = 8
 BUILTIN_SLIDERS = ("refusal", "sentiment", "formality", "sycophancy", "voice")
 # The second gives "candid" something to be candid about. The default model wrongly declines the third.
 EXAMPLES = (
@@ -62,6 +64,7 @@ def _folder_url(value: str) -> str:
 
 
 Label = Annotated[str, StringConstraints(min_length=1, max_length=40)]
+Word = Annotated[Label, AfterValidator(lambda word: " ".join(word.split()))]
 Line = Annotated[str, StringConstraints(min_length=1, max_length=300)]
 Prompt = Annotated[str, StringConstraints(min_length=1, max_length=2000)]
 ExistingPath = Annotated[Path, BeforeValidator(_existing_path)]
@@ -120,31 +123,55 @@ class SliderConfig(Table):
     name: Label
     pairs: ExistingPath | None = None
     direction: ExistingPath | None = None
+    word: Word | None = None
     feature: int | None = Field(default=None, ge=0)
     layer: int | None = Field(default=None, ge=0)
     transfer: bool = False
     prompts: ExistingPath | None = None
     low: Label | None = None
     high: Label | None = None
+    low_example: Prompt | None = None
+    high_example: Prompt | None = None
     method: Literal["means", "trained"] | None = None
     judge: JudgeConfig | None = None
 
     @property
     def is_builtin(self) -> bool:
         """Whether it names one of the sliders that come with Steerscope."""
-        return self.pairs is None and self.direction is None
+        return self.pairs is None and self.direction is None and self.word is None
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
         if self.is_builtin and self.name.lower() not in BUILTIN_SLIDERS:
+            builtins = ", ".join(BUILTIN_SLIDERS)
             raise ValueError(
-                f"needs `pairs` or `direction`, because it is not a built-in ({', '.join(BUILTIN_SLIDERS)})"
+                f"needs `pairs`, `direction` or `word`, because it is not a built-in ({builtins})"
             )
+        if self.word and (others := self.model_fields_set - {"name", "word", "low", "high", "high_example"}):
+            raise ValueError(f"`{min(others)}` does not go with `word`, whose direction comes from the lens")
         if not self.direction and (self.feature is not None or self.transfer):
             raise ValueError(f"`{'transfer' if self.transfer else 'feature'}` needs a `direction`")
         if self.direction and self.method:
             raise ValueError("`method` says how to fit pairs, and a `direction` is used as it is")
         return self
+
+
+class SwapConfig(Table):
+    """One `[[swap]]` table: an example in which `word` gives way to `to`, so the reply says `answer`."""
+
+    prompt: Prompt
+    word: Word
+    to: Word
+    answer: Line | None = None
+
+    @model_validator(mode="after")
+    def _words_differ(self) -> Self:
+        if self.word == self.to:
+            raise ValueError("`word` and `to` are the same, so nothing is swapped")
+        return self
+
+
+SWAP = SwapConfig(prompt="What is the capital of France?", word="France", to="Japan", answer="Tokyo")
 
 
 class SiteConfig(Table):
@@ -165,7 +192,10 @@ class SiteConfig(Table):
     examples: list[Prompt] = Field(list(EXAMPLES), min_length=1, max_length=MAX_EXAMPLES)
     context_length: int | None = Field(default=None, ge=128, le=8192)
     calibration_text: ExistingPath | None = None
+    jacobian_lens: bool = True
     tuned_lens: bool = True
+    words: list[Word] = Field(["ocean"], max_length=MAX_WORDS)
+    swaps: list[SwapConfig] = Field([SWAP], alias="swap", max_length=MAX_SWAPS)
     narrator: bool = False
     templates: ExistingPath | None = None
     sliders: list[SliderConfig] = Field(
@@ -175,7 +205,34 @@ class SiteConfig(Table):
     @property
     def lenses(self) -> list[str]:
         """The names of the lenses to fit."""
-        return ["tuned"] if self.tuned_lens else []
+        return ["jacobian"] * self.jacobian_lens + ["tuned"] * self.tuned_lens
+
+    @property
+    def example_words(self) -> list[str]:
+        """`words`, but for those that a slider stands for already."""
+        taken = {text.casefold() for slider in self.sliders for text in (slider.name, slider.word or "")}
+        return [word for word in dict.fromkeys(self.words) if word.casefold() not in taken]
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        """Every prompt that the file may have recorded, by the key that gives it."""
+        found = {f"`examples` number {number}": prompt for number, prompt in enumerate(self.examples, 1)}
+        for slider in self.sliders:
+            sides = {"low_example": slider.low_example, "high_example": slider.high_example}
+            found |= {f"The slider {slider.name!r}, `{key}`": text for key, text in sides.items() if text}
+        swaps = self.swaps if "swaps" in self.model_fields_set else []
+        return found | {f"`swap` number {n}, `prompt`": swap.prompt for n, swap in enumerate(swaps, 1)}
+
+    @model_validator(mode="after")
+    def _words_have_their_lens(self) -> Self:
+        given = {
+            "a slider's `word`": any(slider.word for slider in self.sliders),
+            "`words`": self.words and "words" in self.model_fields_set,
+            "`swap`": self.swaps and "swaps" in self.model_fields_set,
+        }
+        if not self.jacobian_lens and (key := next((key for key in given if given[key]), None)):
+            raise ValueError(f"{key} needs the Jacobian lens, but `jacobian_lens` is false")
+        return self
 
     @field_validator("model")
     @classmethod
@@ -201,6 +258,9 @@ class SiteConfig(Table):
             if count > 1:
                 raise ValueError(f"{count} sliders are named {name!r}")
         return sliders
+
+
+_REPEATED_TABLES: dict[int | str, type[Table]] = {"slider": SliderConfig, "swap": SwapConfig}
 
 
 def read_config(path: Path) -> SiteConfig:
@@ -248,21 +308,23 @@ def _explain(problem: ErrorDetails) -> str:
         return f"{place}: {_unknown_key(str(location[-1]), location[:-1])}"
     if problem["type"] == "missing":
         return f"{place} is missing"
+    message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if not location:
+        return message
     if location[-1] == "judge" and problem["type"] == "model_type":
         return f'{place}: should be a table, such as {{ function = "judge.py:is_pirate" }}'
-    if location[0] == "slider" and problem["type"] in ("list_type", "model_type"):
-        return f"{place}: start each slider with [[slider]], in double brackets"
-    return f"{place}: {problem['msg'].removeprefix('Value error, ').removeprefix('Input ')}"
+    if location[0] in _REPEATED_TABLES and problem["type"] in ("list_type", "model_type"):
+        return f"{place}: start each {location[0]} with [[{location[0]}]], in double brackets"
+    return f"{place}: {message}"
 
 
 def _unknown_key(key: str, table: tuple[int | str, ...]) -> str:
     if "judge" in table:
         return f"there is no such key. The keys are {', '.join(JudgeConfig.model_fields)}"
-    in_slider = bool(table)
     site_keys = [field.alias or name for name, field in SiteConfig.model_fields.items()]
-    if in_slider and key in site_keys:
-        return "this key belongs to the whole site, so move it above the first [[slider]]"
-    keys = list(SliderConfig.model_fields) if in_slider else site_keys
+    if table and key in site_keys:
+        return f"this key belongs to the whole site, so move it above the first [[{table[0]}]]"
+    keys = list(_REPEATED_TABLES[table[0]].model_fields) if table else site_keys
     if close := difflib.get_close_matches(key.lower(), keys, n=1):
         return f"there is no such key. The nearest is `{close[0]}`"
     return f"there is no such key. The keys are {', '.join(keys)}"

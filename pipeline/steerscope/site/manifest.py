@@ -3,7 +3,9 @@
 from typing import Literal
 
 from steerscope.export.assets import Asset, Schema
-from steerscope.export.schema import Network
+from steerscope.export.schema import Network, TranslatorAssets
+
+Verdict = Literal["works", "fails", "inconclusive", "uncalibrated"]
 
 
 class Source(Schema):
@@ -51,17 +53,21 @@ class Lens(Schema):
     title: str
     caveat: str | None
     """A sentence on what its guesses do not show."""
-    agreement: list[float]
-    """For each level, how often its top token is the final one on held-out text."""
-    translator: Asset | None
-    """The graph that rewrites residuals on their way to the readout. The raw lens has none."""
+    probabilities: bool
+    """Whether its values are probabilities. Otherwise they are scores, at all levels but the last."""
+    rough: bool
+    """Whether it is the short fit that a CPU makes."""
+    reliability: list[float]
+    """For each level, from 0 to 1, by a measure that suits this lens. The page fades a level below 0.5."""
+    translator: TranslatorAssets | None
+    """What rewrites residuals on their way to the readout. The raw lens has none."""
 
 
 class SliderSide(Schema):
     """One end of a slider, and what was measured of it."""
 
     label: str
-    verdict: Literal["works", "fails", "inconclusive", "uncalibrated"]
+    verdict: Verdict
     limit: float
     """The signed strength at this end of the track."""
     coherent: float | None
@@ -72,6 +78,8 @@ class Slider(Schema):
     """A direction that comes with the site."""
 
     name: str
+    word: str | None = None
+    """The word whose direction it is, if any. Its track then starts at zero."""
     layers: list[int]
     """Where it steers by default."""
     usable: tuple[float, float] | None
@@ -87,12 +95,40 @@ class Slider(Schema):
     """Its place on the evidence page, as a relative URL."""
 
 
-class RecordedLens(Schema):
-    """Each level's likeliest tokens at each position of a recording."""
+class Words(Schema):
+    """What holds for any word's direction, which comes from the Jacobian lens."""
 
+    layers: list[int]
+    """Where a word's slider steers."""
+    swap_layers: list[int]
+    """Where a word is removed or swapped."""
+    usable: tuple[float, float] | None
+    """Missing if it was not measured, as in a draft, or if no strength worked."""
+    coherent: float | None
+    """The strength beyond which most replies were no longer fluent."""
+    limit: float
+    """The strength at the end of the track."""
+    evidence: str | None
+    """Their place on the evidence page, as a relative URL."""
+    examples: list[str]
+    """Words to suggest. Each has recorded runs, and none is the name of a slider."""
+
+
+class RecordedLens(Schema):
+    """Each level's top tokens at each position of a recording.
+
+    A value is what a person is shown: a probability at the last level, and at every level of a lens that has
+    `probabilities`. Any other is a score.
+    """
+
+    guesses: int
     ids: list[int]
-    """Flat [positions, levels, 10]."""
-    probs: list[float]
+    """Flat [positions, levels, guesses], best first."""
+    values: list[float]
+    chosen_values: list[float]
+    """Flat [positions, levels], of the token that was written. In a prompt, of the last level's top token."""
+    chosen_ranks: list[int]
+    """The same token's rank in the whole vocabulary, from 1."""
 
 
 class Recording(Schema):
@@ -104,6 +140,12 @@ class Recording(Schema):
     finish: Literal["stop", "length"] | None
     guarded: list[int]
     """The positions at which the loop guard banned the model's own choice."""
+    template: list[int]
+    """The positions of a prompt that the chat template wrote."""
+    highlight: int
+    """The position whose ladder is best worth reading."""
+    readings: dict[str, list[float]]
+    """For each slider and example word, the residual's component along it at its last layer, after edits."""
     lens: RecordedLens
     """In a reply, position i is the step that chose token i. In a prompt, it is what follows token i."""
     labels: dict[int, str]
@@ -114,20 +156,44 @@ class RecordedRun(Schema):
     """Where the recordings of one run lie."""
 
     strength: float
-    path: str
-    """The recording through the raw lens."""
-    lens_paths: dict[str, str]
-    """The same through other lenses, by name. Not every run has them."""
+    paths: dict[str, str]
+    """By lens. Every run has the default lens; prompts, unsteered replies and showcases have them all."""
+
+
+class RecordedSwap(Schema):
+    """A run in which one word is swapped for another, over the prompt too."""
+
+    word: str
+    other: str
+    prompt_run: RecordedRun
+    reply: RecordedRun
 
 
 class Example(Schema):
     """A prompt that the page can show before the model is loaded."""
 
     prompt: str
+    suggested: bool
+    """Whether to offer it by the prompt box. The others are there for a showcase."""
     prompt_run: RecordedRun
     unsteered: RecordedRun
     steered: dict[str, list[RecordedRun]]
-    """For each slider, by rising strength, without zero."""
+    """By slider or example word, by rising strength, without zero. A showcase's prompt has only its own."""
+    swaps: list[RecordedSwap]
+
+
+class Showcase(Schema):
+    """A recorded run that was chosen because it shows a control at work, and was checked to do so."""
+
+    kind: Literal["slider", "word", "swap"]
+    """A slider that was made from a word is a "slider"."""
+    name: str
+    """The slider's name, or the word."""
+    other: str | None
+    """The word that a swap puts in."""
+    strength: float
+    """Its sign says which side is shown. A swap's is 1."""
+    prompt: str
 
 
 class Page(Schema):
@@ -138,6 +204,10 @@ class Page(Schema):
     accent: str
     narrator: bool
     examples: list[Example]
+    showcases: list[Showcase]
+    """A side, word or swap that no reply showed has none."""
+    opening: Showcase | None
+    """The one that the page opens on. It is no swap, and its prompt is the first example's."""
 
 
 class Manifest(Schema):
@@ -155,5 +225,9 @@ class Manifest(Schema):
     decoding: Decoding
     lenses: dict[str, Lens]
     """By name, starting with "raw"."""
+    default_lens: str
+    """The one that the page opens with."""
+    words: Words | None
+    """Missing without the Jacobian lens."""
     sliders: list[Slider]
     page: Page

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from steerscope.export.assets import write_asset
 from steerscope.export.schema import Network
 from steerscope.site.cache import Stage, run_stage
-from steerscope.site.lenses import FITTED_LENSES, RAW, RAW_TITLE
+from steerscope.site.lenses import FITTED_LENSES, RAW_TITLE
 from steerscope.site.manifest import Lens, Tokenizer
 from steerscope.site.shipped import MODEL_CODE, ShippedModel
 from steerscope.source import code_digest
@@ -59,20 +59,39 @@ def network_stage(shipped: ShippedModel, context_length: int) -> Stage[Network]:
     )
 
 
-def lenses_stage(shipped: ShippedModel) -> Stage[dict[str, Lens]]:
-    """The manifest's lenses, and a translator graph for each that was fitted."""
+def measure_lenses(shipped: ShippedModel) -> dict[str, list[float]]:
+    """How well each lens reads held-out text, by name."""
+
+    def make(_: Path) -> dict[str, list[float]]:
+        from steerscope.methods.lenses.tuned_fitting import lens_agreement
+
+        found = lens_agreement(shipped.model, shipped.corpus)
+        return {
+            name: [min(5 * a + 0.5 * (name == "jacobian"), 1) for a in found.raw] for name in shipped.lenses
+        }
+
+    inputs = [shipped.key, shipped.corpus, shipped.lens_digests]
+    return run_stage("lens-quality", inputs, dict[str, list[float]], make, "Measured the lenses").value
+
+
+def lenses_stage(shipped: ShippedModel, qualities: dict[str, list[float]]) -> Stage[dict[str, Lens]]:
+    """The manifest's lenses, and a translator for each that was fitted. `qualities` go by name."""
 
     def make(folder: Path) -> dict[str, Lens]:
-        agreement = measured.agreement
-        lenses = {RAW: Lens(title=RAW_TITLE, caveat=None, agreement=agreement[RAW], translator=None)}
-        for name, lens in shipped.lenses.items():
-            from steerscope.export.package import export_translator
+        from steerscope.export.package import export_translator
 
-            kind, graph = FITTED_LENSES[name], export_translator(lens, folder / "public")
-            lenses[name] = Lens(
-                title=kind.title, caveat=kind.caveat, agreement=agreement[name], translator=graph
+        def describe(name: str) -> Lens:
+            kind, lens = FITTED_LENSES.get(name), shipped.fitted_lenses.get(name)
+            return Lens(
+                title=kind.title if kind else RAW_TITLE,
+                caveat=kind.caveat if kind else None,
+                probabilities=shipped.lenses[name].probabilities,
+                rough=shipped.lenses[name].rough,
+                reliability=[round(value, 2) for value in qualities[name]],
+                translator=export_translator(lens, shipped.weights(), folder / "public") if lens else None,
             )
-        return lenses
 
-    measured = shipped.lens_stage.value
-    return run_stage("lens-graphs", [measured, code_digest(*_CODE, "site/lenses.py")], dict[str, Lens], make)
+        return {name: describe(name) for name in shipped.lens_names}
+
+    inputs = [shipped.key, shipped.lens_digests, qualities, code_digest(*_CODE, "site/lenses.py")]
+    return run_stage("lens-graphs", inputs, dict[str, Lens], make)

@@ -9,6 +9,7 @@ from steerscope.export.architecture import check_exportable
 from steerscope.model.checkpoint import open_checkpoint
 from steerscope.quantise import QUICK, QuantisationSettings, read_calibration_text
 from steerscope.site.config import SiteConfig, blaming, read_config
+from steerscope.site.lenses import JACOBIAN
 from steerscope.site.shipped import ShippedModel
 from steerscope.site.sliders import read_subject
 
@@ -22,6 +23,7 @@ class Project:
     config: SiteConfig
     shipped: ShippedModel
     subjects: list[Subject]
+    """The sliders to calibrate: all but those that are words."""
     context_length: int
     calibration_folder: Path
     quick: bool
@@ -41,10 +43,12 @@ def open_project(path: Path, quick: bool = False) -> Project:
                 f"It is {config.context_length}, and the model's limit is {trained_context}."
             )
     settings = QUICK if quick else QuantisationSettings(text=text)
+    # A draft fits no lens, unless a slider needs it.
+    needed = [JACOBIAN] if any(slider.word for slider in config.sliders) else []
     return Project(
         config=config,
-        shipped=ShippedModel(checkpoint, settings, [] if quick else config.lenses),
-        subjects=[read_subject(slider, checkpoint) for slider in config.sliders],
+        shipped=ShippedModel(checkpoint, settings, needed if quick else config.lenses, config.lenses),
+        subjects=[read_subject(slider, checkpoint) for slider in config.sliders if not slider.word],
         context_length=config.context_length or min(DEFAULT_CONTEXT, trained_context),
         calibration_folder=path.parent / "calibration",
         quick=quick,

@@ -3,23 +3,27 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from types import NoneType
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
 from steerscope import quantise
+from steerscope.core import Word
 from steerscope.core.files import file_digest
-from steerscope.methods.lenses.tuned import TunedLens
+from steerscope.methods.lenses.jacobian import JacobianLens
+from steerscope.methods.lenses.logit import LogitLens
+from steerscope.methods.lenses.translator import Translator
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.quantise import Corpus, Fidelity, QuantisationSettings, QuantisedWeights
 from steerscope.site.cache import Stage, run_stage
-from steerscope.site.lenses import FITTED_LENSES, RAW
+from steerscope.site.lenses import FITTED_LENSES, JACOBIAN, RAW, FittedLens
 from steerscope.source import code_digest
 
 if TYPE_CHECKING:
     from steerscope.api import Model
 
-_WEIGHTS_FILE = "weights.safetensors"
+_WEIGHTS_FILE, _LENS_FILE = "weights.safetensors", "fitted.lens"
 # What every stage that runs the model depends on.
 MODEL_CODE = ("api.py", "core", "families", "backends", "model", "methods", "quantise", "site/shipped.py")
 
@@ -31,22 +35,22 @@ class Quantised(BaseModel):
     fidelity: Fidelity
 
 
-class MeasuredLenses(BaseModel):
-    """Both are by name. The raw lens has an agreement, and no file."""
-
-    sha256: dict[str, str]
-    agreement: dict[str, list[float]]
-
-
 class ShippedModel:
-    """`checkpoint` quantised with `settings`, and the `lenses`, of `FITTED_LENSES`, that are fitted to it."""
+    """`checkpoint` quantised with `settings`, and its `lenses`, which are names of `FITTED_LENSES`.
+
+    It also has those lenses of `if_packaged` that need no fit.
+    """
 
     def __init__(
-        self, checkpoint: Checkpoint, settings: QuantisationSettings, lenses: Sequence[str] = ()
+        self,
+        checkpoint: Checkpoint,
+        settings: QuantisationSettings,
+        lenses: Sequence[str] = (),
+        if_packaged: Sequence[str] = (),
     ) -> None:
         self.checkpoint = checkpoint
         self.settings = settings
-        self._lens_names = list(lenses)
+        self._wanted, self._if_packaged = lenses, if_packaged
 
     @cached_property
     def original(self) -> "Model":
@@ -82,33 +86,60 @@ class ShippedModel:
         """The 4-bit weights, from the build's cache."""
         return QuantisedWeights.load(self._quantised.folder / _WEIGHTS_FILE)
 
-    @cached_property
-    def lens_stage(self) -> Stage[MeasuredLenses]:
-        """Fits the lenses, and measures them and the raw lens on held-out text."""
+    @property
+    def lens_names(self) -> list[str]:
+        """The raw lens's first."""
+        return [RAW, *self._lens_files]
 
-        def make(folder: Path) -> MeasuredLenses:
-            from steerscope.methods.lenses.tuned_fitting import lens_agreement
-
-            found = MeasuredLenses(sha256={}, agreement={})
-            for name in names:
-                lens = FITTED_LENSES[name].fit(self.model, self.corpus)
-                lens.save(folder / f"{name}.lens")
-                found.sha256[name] = file_digest(folder / f"{name}.lens")
-                measured = lens_agreement(self.model, self.corpus, lens)
-                found.agreement |= {RAW: measured.raw, name: measured.tuned or []}
-            if not names:
-                found.agreement[RAW] = lens_agreement(self.model, self.corpus).raw
-            return found
-
-        names = self._lens_names
-        done = f"Fitted the {' and the '.join(names)} lens" if names else "Measured the lens"
-        inputs = [self.key, self.corpus, names, code_digest("site/lenses.py")]
-        return run_stage("lens", inputs, MeasuredLenses, make, done)
+    @property
+    def default_lens(self) -> str:
+        """The one that the page opens with, and that every recording has."""
+        return JACOBIAN if JACOBIAN in self._lens_files else RAW
 
     @cached_property
-    def lenses(self) -> dict[str, TunedLens]:
-        """The fitted ones, by name."""
-        return {name: TunedLens.load(self.lens_stage.folder / f"{name}.lens") for name in self._lens_names}
+    def fitted_lenses(self) -> dict[str, FittedLens]:
+        """By name."""
+        return {name: FITTED_LENSES[name].load(file) for name, file in self._lens_files.items()}
+
+    @property
+    def lenses(self) -> dict[str, Translator]:
+        """The fitted ones and the raw one, by name."""
+        return {RAW: LogitLens(), **self.fitted_lenses}
+
+    @cached_property
+    def lens_digests(self) -> dict[str, str]:
+        """Stand for the fitted lenses among a stage's inputs."""
+        return {name: file_digest(file) for name, file in self._lens_files.items()}
+
+    @property
+    def jacobian(self) -> JacobianLens | None:
+        """The Jacobian lens, if the site has it."""
+        lens = self.fitted_lenses.get(JACOBIAN)
+        return lens if isinstance(lens, JacobianLens) else None
+
+    def word(self, text: str) -> Word:
+        """The direction of `text`, through the site's own Jacobian lens."""
+        assert self.jacobian
+        return self.model.word(text, self.jacobian)
+
+    @cached_property
+    def _lens_files(self) -> dict[str, Path]:
+        files = {}
+        for name, kind in FITTED_LENSES.items():
+            if name in (*self._wanted, *self._if_packaged) and (
+                file := kind.packaged(self.checkpoint.identity)
+            ):
+                files[name] = file
+            elif name in self._wanted:
+                files[name] = self._fit_lens(name)
+        return files
+
+    def _fit_lens(self, name: str) -> Path:
+        def make(folder: Path) -> None:
+            kind.fit(self.model, self.corpus).save(folder / _LENS_FILE)
+
+        kind, inputs = FITTED_LENSES[name], [self.key, self.corpus, name, code_digest("site/lenses.py")]
+        return run_stage("lens", inputs, NoneType, make, f"Fitted the {name} lens").folder / _LENS_FILE
 
     @property
     def _recipe(self) -> list[str]:

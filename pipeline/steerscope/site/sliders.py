@@ -34,7 +34,8 @@ from steerscope.model.checkpoint import Checkpoint
 from steerscope.site.cache import Stage, run_stage
 from steerscope.site.config import JudgeConfig, SliderConfig, blaming
 from steerscope.site.evidence import evidence_url
-from steerscope.site.manifest import Slider, SliderSide
+from steerscope.site.lenses import JACOBIAN
+from steerscope.site.manifest import Slider, SliderSide, Verdict, Words
 from steerscope.site.shipped import ShippedModel
 from steerscope.source import code_digest
 
@@ -58,7 +59,8 @@ class Vectors(BaseModel):
 class BuiltSlider:
     """A slider with its entry in the manifest, and the stage that holds its files."""
 
-    subject: Subject
+    subject: Subject | None
+    """A word has none."""
     entry: Slider
     direction: Direction
     calibration: Calibration | None
@@ -152,9 +154,38 @@ def build_slider(subject: Subject, calibration: Calibration | None, shipped: Shi
     return BuiltSlider(subject, entry, direction.at(*layers), calibration, stage)
 
 
+def build_word_slider(slider: SliderConfig, words: Words, shipped: ShippedModel) -> BuiltSlider:
+    """The `slider` with a `word`. Its range is that of all `words`, and its track starts at zero."""
+
+    def make(folder: Path) -> Vectors:
+        direction = shipped.word(word)
+        direction.save(folder / _DIRECTION_FILE)
+        return Vectors(asset=_write(direction, folder), low_asset=None, uncalibrated_limit=None)
+
+    word = slider.word or slider.name
+    stage = run_stage("slider", [shipped.key, shipped.lens_digests[JACOBIAN], word, _code()], Vectors, make)
+    verdict: Verdict = "works" if words.usable else "inconclusive" if words.evidence else "uncalibrated"
+    entry = Slider(
+        name=slider.name,
+        word=word,
+        layers=words.layers,
+        usable=words.usable,
+        low=SliderSide(label=slider.low or "none", verdict="uncalibrated", limit=0, coherent=None),
+        high=SliderSide(
+            label=slider.high or word, verdict=verdict, limit=words.limit, coherent=words.coherent
+        ),
+        vectors=stage.value.asset,
+        vector_layers=words.layers,
+        evidence=words.evidence,
+    )
+    return BuiltSlider(None, entry, Direction.load(stage.folder / _DIRECTION_FILE), None, stage)
+
+
 def check_sliders(sliders: list[BuiltSlider], shipped: ShippedModel) -> Check | None:
     """Tries every calibration on this build's weights."""
-    calibrated = {s.entry.name: (s.subject, s.calibration, s.direction) for s in sliders if s.calibration}
+    calibrated = {
+        s.entry.name: (s.subject, s.calibration, s.direction) for s in sliders if s.subject and s.calibration
+    }
     if not calibrated:
         return None
     measured = [(calibration, direction.to_bytes()) for _, calibration, direction in calibrated.values()]
@@ -210,13 +241,12 @@ def _vectors_stage(subject: Subject, tested: Direction | None, shipped: ShippedM
         )
 
     source = subject.direction.to_bytes() if subject.direction else list(subject.pairs)
-    inputs = [
-        shipped.key,
-        source,
-        tested and tested.to_bytes(),
-        code_digest("site/sliders.py", "export/assets.py"),
-    ]
+    inputs = [shipped.key, source, tested and tested.to_bytes(), _code()]
     return run_stage("slider", inputs, Vectors, make, f"Made the {subject.name} slider's vectors")
+
+
+def _code() -> str:
+    return code_digest("site/sliders.py", "export/assets.py")
 
 
 def _write(direction: Direction, folder: Path) -> Asset:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from steerscope.export.assets import ASSET_FOLDER
 from steerscope.site.build import BuiltSite
-from steerscope.site.manifest import Manifest
+from steerscope.site.manifest import Lens, Manifest
 from steerscope.site.publish import files_under
 
 GITHUB_PAGES_BYTES = 10**9
@@ -30,12 +30,14 @@ def _sizes(site: BuiltSite) -> Iterator[str]:
         f"{_megabytes(_download_bytes(manifest))}, once."
     )
     for name, lens in manifest.lenses.items():
-        if lens.translator:
-            yield f"Switching on the {name} lens adds {_megabytes(lens.translator.size)}."
+        if lens.translator and name != manifest.default_lens:
+            yield f"Switching on the {name} lens adds {_megabytes(_lens_bytes(lens))}."
+        if lens.rough:
+            yield f"{lens.title}: a rough fit, and labelled so on the page. A build on a GPU fits it well."
     if total > GITHUB_PAGES_BYTES and not manifest.assets_url:
         yield "That is more than the 1 GB that GitHub Pages allows. There, set `weights_url`."
     if site.quick:
-        yield "This is a draft, with plainly rounded weights and no tuned lens. To publish, drop --quick."
+        yield "This is a draft, with plainly rounded weights and fewer lenses. To publish, drop --quick."
 
 
 def _sliders(site: BuiltSite) -> Iterator[str]:
@@ -82,7 +84,12 @@ def _download_bytes(manifest: Manifest) -> int:
         asset for slider in manifest.sliders for asset in (slider.vectors, slider.low_vectors) if asset
     ]
     needed = [manifest.network.weights.asset, manifest.runtime.webgpu, manifest.tokenizer.definition]
-    return sum(asset.size for asset in (*needed, *graphs, *vectors))
+    lens = _lens_bytes(manifest.lenses[manifest.default_lens])
+    return lens + sum(asset.size for asset in (*needed, *graphs, *vectors))
+
+
+def _lens_bytes(lens: Lens) -> int:
+    return lens.translator.graph.size + lens.translator.weights.asset.size if lens.translator else 0
 
 
 def _own_command() -> str:

@@ -4,8 +4,8 @@ import { App } from "./components/App";
 import { followAddress } from "./share/link";
 import { isEmbedded, manifest, root } from "./site";
 import { survey } from "./state/engine";
+import { OPENING_STRENGTHS } from "./state/examples";
 import { followSettings } from "./state/follow";
-import { OPENING_STRENGTHS } from "./state/recorded";
 import { change } from "./state/settings";
 
 document.documentElement.style.setProperty("--accent", manifest.page.accent);

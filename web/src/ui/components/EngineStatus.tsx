@@ -32,7 +32,9 @@ function Summary() {
     return <>Running on your {model.value.backend === "cpu" ? "processor (slow)" : "graphics card"}</>;
   if (!plan.value) return null;
   const { downloadBytes, backend } = plan.value;
-  const lensBytes = manifest.lenses[lensName.value].translator?.size ?? 0;
+  // The plan counts the default lens. Another is fetched once it is on show.
+  const other = lensName.value === manifest.defaultLens ? null : manifest.lenses[lensName.value].translator;
+  const lensBytes = other?.weights.asset.size ?? 0;
   const pace = backend === "cpu" ? ", slowly" : "";
   if (downloadBytes === 0) return <>The model is stored here, and runs on your device{pace}</>;
   return (

@@ -4,7 +4,7 @@ import { hasChat } from "../site";
 import { model } from "../state/engine";
 import { type RowName, rowsOf, run, TITLES, textOf } from "../state/run";
 import { change, entry, RANGES, settings, withEntry } from "../state/settings";
-import { isMovable, type Slider, sliders } from "../state/sliders";
+import { hasSteeredRow, isMovable, type Slider, sliders } from "../state/sliders";
 import { Drawer } from "./Drawer";
 
 function NumberField({ name, label }: { name: keyof typeof RANGES; label: string }) {
@@ -52,7 +52,7 @@ function LayerField({ slider }: { slider: Slider }) {
       >
         {slider.vectorLayers.map((layer) => (
           <option key={layer} value={layer}>
-            {layer === usual ? `${layer} (default)` : layer}
+            {layer === usual ? `${layer + 1} (default)` : layer + 1}
           </option>
         ))}
       </select>
@@ -93,6 +93,11 @@ function FollowUp() {
         </select>
       </label>
       <button type="submit">Send</button>
+      {settings.value.edits.length > 0 && (
+        <p>
+          <small>In the steered reply, removals and swaps act on the earlier turns too.</small>
+        </p>
+      )}
     </form>
   );
 }
@@ -128,7 +133,7 @@ export function Options() {
           <Flag name="raw" label="Raw completion" hint="Continue the text, with no chat template." />
         )}
         <Flag name="fast" label="Fast mode" hint="Read the layers only for the token that you pick." />
-        {sliders.value.length > 0 && (
+        {hasSteeredRow(settings.value) && (
           <Flag
             name="control"
             label="Random-direction control"

@@ -1,24 +1,29 @@
 /** The visitor's sliders, and what can be done with each. */
 
 import { useSignal } from "@preact/signals";
+import type { Pair } from "steerscope";
 import { messageOf } from "../format";
 import { directionFile, download } from "../share/files";
 import { fitOwn } from "../state/directions";
 import { costOfModel, ensureModel, reportFailure } from "../state/engine";
-import { forgetSlider, isSaved, type OwnSlider, saveSlider } from "../state/own-sliders";
-import { change, settings, withEntry } from "../state/settings";
-import { layersOf, type Slider, sliders } from "../state/sliders";
-
-export const NOT_SAVED = "This browser would not save it. Download it, or copy a link, before you leave.";
+import { isSaved, NOT_SAVED, type OwnSlider, saveSlider } from "../state/own-sliders";
+import { settings } from "../state/settings";
+import { deleteSlider, layersOf, type Slider, sliders } from "../state/sliders";
 
 async function downloadDirection(slider: Slider, own: OwnSlider) {
   const engine = await ensureModel();
   if (!engine) return;
-  const [layer] = layersOf(slider, settings.value);
-  download(`${own.name}.safetensors`, await directionFile(await fitOwn(engine, own), layer, own));
+  const layers = layersOf(slider, settings.value);
+  download(`${own.name}.safetensors`, await directionFile(await fitOwn(engine, own), layers, own));
 }
 
-export function OwnSliders({ edit, say }: { edit(own: OwnSlider): void; say(outcome: string): void }) {
+export function OwnSliders({
+  edit,
+  say,
+}: {
+  edit(name: string, pairs: Pair[]): void;
+  say(outcome: string): void;
+}) {
   const deleted = useSignal<{ name: string; restore(): void } | null>(null);
 
   function keep(own: OwnSlider, button: Element) {
@@ -28,9 +33,7 @@ export function OwnSliders({ edit, say }: { edit(own: OwnSlider): void; say(outc
   }
 
   function remove(own: OwnSlider) {
-    const { strengths, layers } = settings.value;
-    change({ strengths: withEntry(strengths, own.name), layers: withEntry(layers, own.name) });
-    deleted.value = { name: own.name, restore: forgetSlider(own) };
+    deleted.value = { name: own.name, restore: deleteSlider(own) };
   }
 
   function action(verb: string, name: string, act: (button: Element) => void, note = "") {
@@ -57,10 +60,11 @@ export function OwnSliders({ edit, say }: { edit(own: OwnSlider): void; say(outc
       <li key={name}>
         <b>{name}</b>
         <small>
-          {own.pairs.length} pairs{isSaved(own) || ", for this visit only"}
+          {own.pairs ? `${own.pairs.length} pairs` : "a word"}
+          {isSaved(own) || ", for this visit only"}
         </small>
         {isSaved(own) || action("Save", name, (button) => keep(own, button))}
-        {action("Edit", name, () => edit(own))}
+        {own.pairs && action("Edit", name, () => edit(name, own.pairs))}
         {action(
           "Download",
           name,

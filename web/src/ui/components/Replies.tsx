@@ -1,19 +1,21 @@
-import { signed } from "../format";
-import { model, obstacle, progress } from "../state/engine";
+import { colouredBy, shadingOf } from "../state/colouring";
+import { costOfModel, ensureModel, model, obstacle, progress } from "../state/engine";
+import { exampleFor } from "../state/examples";
 import { busy } from "../state/live";
-import { recordingsFor } from "../state/recorded";
 import { partingOf, type RowName, type Run, rowsOf, TITLES } from "../state/run";
 import { draft, settings } from "../state/settings";
+import { describeSteering } from "../state/sliders";
+import { Colouring } from "./Colouring";
+import { handFocusOn } from "./focus";
 import { TokenList } from "./TokenList";
 
-const [TOKENS_A_LINE, FEWEST_LINES, MOST_LINES] = [14, 5, 10];
+const [TOKENS_A_LINE, FEWEST_LINES, MOST_LINES] = [14, 3, 4];
 
 function subtitle({ settings }: Run, row: RowName): string {
   if (row === "plain")
     return settings.system && !settings.raw ? "with the system message" : "the model as it is";
-  if (row === "control") return "pushed as hard, for comparison";
-  const pushes = Object.entries(settings.strengths).map(([name, strength]) => `${name} ${signed(strength)}`);
-  return pushes.join(", ") || "move a slider";
+  if (row === "steered") return describeSteering(settings) || "move a slider";
+  return settings.edits.length > 0 ? "the same changes, aimed at random" : "pushed as hard, for comparison";
 }
 
 function ending(run: Run, row: RowName): string {
@@ -38,6 +40,7 @@ function Hint({ run }: { run: Run }) {
     return <p class="hint earlier">These replies are to “{prompt}”</p>;
   return (
     <p class="hint">
+      {run.live === null && "Chosen examples: other prompts may show less. "}
       Pick any word to look inside it.
       {partingOf(run) >= 0 && (
         <>
@@ -55,7 +58,31 @@ function Hint({ run }: { run: Run }) {
   );
 }
 
+/** Stands in for a steered reply that has no recording. Nothing is downloaded until the visitor asks. */
+function Unrecorded({ run }: { run: Run }) {
+  const isComing = progress.value || model.value;
+  return (
+    <div class="reply-card steered unrecorded">
+      <div class="reply-head">
+        <h2>{TITLES.steered}</h2>
+        <span>{subtitle(run, "steered")}</span>
+      </div>
+      <p>
+        {isComing
+          ? "The reply will appear here once the model has started."
+          : "There is no recording of this."}{" "}
+        {!isComing && !obstacle.value && (
+          <button type="button" ref={handFocusOn} onClick={ensureModel}>
+            Run it on your device {costOfModel.value}
+          </button>
+        )}
+      </p>
+    </div>
+  );
+}
+
 export function Replies({ run }: { run: Run }) {
+  const shading = shadingOf(run, colouredBy.value);
   const lines =
     run.live === null
       ? FEWEST_LINES
@@ -75,19 +102,23 @@ export function Replies({ run }: { run: Run }) {
             <small class="origin">{run.live === null ? "Recorded" : "Live"}</small>
           </div>
           <div class="scroller">
-            <TokenList run={run} row={row} label={`${TITLES[row]} reply`} layout="text" />
+            <TokenList run={run} row={row} label={`${TITLES[row]} reply`} shading={shading} />
             {row === "plain" && run.streaming && <Echo run={run} />}
             <small class="ending">{ending(run, row)}</small>
           </div>
         </div>
       ))}
-      <Hint run={run} />
+      {!run.tracks.steered && describeSteering(run.settings) && <Unrecorded run={run} />}
+      <div class="reply-foot">
+        <Hint run={run} />
+        <Colouring run={run} shading={shading} />
+      </div>
     </section>
   );
 }
 
 export function NoReplies() {
-  const isComing = progress.value || busy.value || (!model.value && recordingsFor(settings.value));
+  const isComing = progress.value || busy.value || (!model.value && exampleFor(settings.value));
   const advice = obstacle.value ? "Choose an example." : "Press Generate to run it on your device.";
   const idle = model.value ? "There is no reply yet." : `There is no recording of this. ${advice}`;
   return <p class="no-replies">{isComing ? "The replies will appear here." : idle}</p>;

@@ -1,15 +1,16 @@
 /** A slider of the visitor's own, from a few contrasting examples. */
 
 import { useSignal } from "@preact/signals";
+import type { Pair } from "steerscope";
 import { messageOf } from "../format";
 import { fitOwn } from "../state/directions";
 import { costOfModel, ensureModel } from "../state/engine";
 import { stop } from "../state/live";
-import { checkOwnSlider, checkRoomFor, MAX_NAME, type OwnSlider, saveSlider } from "../state/own-sliders";
+import { checkOwnSlider, checkRoomFor, MAX_NAME, NOT_SAVED, saveSlider } from "../state/own-sliders";
 import { readPairs, writePairs } from "../state/pairs";
 import { change } from "../state/settings";
 import { Drawer } from "./Drawer";
-import { NOT_SAVED, OwnSliders } from "./OwnSliders";
+import { OwnSliders } from "./OwnSliders";
 
 const FIRST_STRENGTH = 0.3;
 const SAMPLE = {
@@ -32,9 +33,10 @@ export function SliderMaker() {
   });
 
   async function make(): Promise<string> {
-    const own = checkOwnSlider({ name: form.value.name.trim(), pairs: readPairs(form.value) });
-    checkRoomFor(own.name, edited.value);
-    outcome.value = `Reading ${own.pairs.length} pairs…`;
+    const pairs = readPairs(form.value);
+    const own = checkOwnSlider({ name: form.value.name.trim(), pairs });
+    checkRoomFor(own, edited.value);
+    outcome.value = `Reading ${pairs.length} pairs…`;
     const engine = await ensureModel();
     if (!engine) return "The model is not loaded, so no slider was made.";
     stop();
@@ -43,7 +45,7 @@ export function SliderMaker() {
     edited.value = own.name;
     change({ strengths: { [own.name]: FIRST_STRENGTH } });
     const advice = isStored ? "It is uncalibrated, so find its range by trying it." : NOT_SAVED;
-    return `“${own.name}” is ready, from ${own.pairs.length} pairs. ${advice}`;
+    return `“${own.name}” is ready, from ${pairs.length} pairs. ${advice}`;
   }
 
   async function submit(event: Event) {
@@ -54,7 +56,7 @@ export function SliderMaker() {
     isFitting.value = false;
   }
 
-  function edit({ name, pairs }: OwnSlider) {
+  function edit(name: string, pairs: Pair[]) {
     form.value = { name, ...writePairs(pairs) };
     edited.value = name;
     outcome.value = `The boxes hold the examples of “${name}”. Another name makes a copy.`;

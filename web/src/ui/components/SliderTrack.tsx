@@ -1,14 +1,13 @@
 /** One slider, with its usable band, its incoherence zones and its verdicts. */
 
-import { scaleLinear } from "d3-scale";
 import { useId, useRef } from "preact/hooks";
 import type { SliderSide } from "../../manifest";
 import { signed } from "../format";
 import { isEmbedded } from "../site";
-import { model } from "../state/engine";
-import { OPENING_STRENGTHS, recordedStops, recordingsFor } from "../state/recorded";
-import { change, draft, entry, settings, withEntry } from "../state/settings";
+import { OPENING_STRENGTHS, recordedStops } from "../state/examples";
+import { changeKeepingDraft, entry, settings, withEntry } from "../state/settings";
 import { isMeasured, type Slider, sideOf, strain } from "../state/sliders";
+import { deleteWord, steer } from "../state/words";
 
 const DOUBTS = { works: null, fails: "failed its test", inconclusive: "unproven", uncalibrated: null };
 
@@ -34,13 +33,13 @@ function End({ side, measured }: { side: SliderSide; measured: boolean }) {
 }
 
 export function SliderTrack({ slider }: { slider: Slider }) {
-  const { name, low, high, usable, evidence } = slider;
+  const { name, low, high, usable, evidence, own } = slider;
   const id = useId();
   const isDragging = useRef(false);
   const { strengths } = settings.value;
   const strength = entry(strengths, name) ?? 0;
-  const stops =
-    !model.value && recordingsFor(settings.value) ? recordedStops(settings.value, name) : undefined;
+  const recorded = recordedStops(name);
+  const stops = recorded?.map((stop) => stop.strength);
   const measured = isMeasured(slider, settings.value);
   const others = stops || strengths === OPENING_STRENGTHS ? {} : withEntry(strengths, name);
   // An idle track shows its own range, or it would look disabled.
@@ -48,9 +47,10 @@ export function SliderTrack({ slider }: { slider: Slider }) {
   const edge = ({ coherent, limit }: SliderSide) => (coherent ?? limit) * room;
   const isTooFar = measured && Math.abs(strength) > Math.abs(edge(sideOf(slider, strength)));
 
-  // Both sides reach equally far, so that zero is in the middle of every track.
+  // Both sides reach equally far, so that zero is in the middle of every track but a word's.
   const reach = Math.max(-low.limit, high.limit);
-  const x = scaleLinear([-reach, reach], [0, 100]).clamp(true);
+  const start = slider.word ? 0 : -reach;
+  const x = (value: number) => 100 * Math.min(Math.max((value - start) / (reach - start), 0), 1);
   const between = (a: number, b: number) => ({
     left: `${x(Math.min(a, b))}%`,
     width: `${Math.abs(x(b) - x(a))}%`,
@@ -60,17 +60,18 @@ export function SliderTrack({ slider }: { slider: Slider }) {
     const to = input.valueAsNumber;
     const next = stops
       ? snap(stops, strength, to, isDragging.current)
-      : round(to, 2 * reach, isDragging.current);
+      : round(to, reach - start, isDragging.current);
     input.valueAsNumber = next;
     if (next === strength) return;
-    // The new reply should be to what the box says, whether or not it was sent.
-    const typed = model.value && draft.value.trim() ? { prompt: draft.value } : {};
-    change({ ...typed, strengths: withEntry(others, name, next || undefined) });
+    const moved = withEntry(others, name, next || undefined);
+    const prompt = recorded?.find((stop) => stop.strength === next)?.prompt;
+    if (prompt === undefined) steer({ strengths: moved });
+    else changeKeepingDraft({ prompt, strengths: moved, edits: [] });
   }
 
   const meaning = strength === 0 ? "off" : `${signed(strength)}, ${sideOf(slider, strength).label}`;
   return (
-    <div class={strength === 0 ? "slider" : "slider on"}>
+    <div class={`slider${slider.word ? " of-word" : ""}${strength === 0 ? "" : " on"}`}>
       <div class="slider-head">
         <label for={id}>{name}</label>
         {strength !== 0 && <span class="strength">{signed(strength)}</span>}
@@ -80,6 +81,14 @@ export function SliderTrack({ slider }: { slider: Slider }) {
           </a>
         ) : (
           <small>uncalibrated</small>
+        )}
+        {own?.word && (
+          <button
+            type="button"
+            class="delete"
+            aria-label={`Delete the word ${name}`}
+            onClick={() => deleteWord(own)}
+          />
         )}
       </div>
       <div class="track">
@@ -109,7 +118,7 @@ export function SliderTrack({ slider }: { slider: Slider }) {
         <input
           id={id}
           type="range"
-          min={-reach}
+          min={start}
           max={reach}
           step="any"
           value={strength}
@@ -120,10 +129,12 @@ export function SliderTrack({ slider }: { slider: Slider }) {
           onInput={(event) => move(event.currentTarget)}
         />
       </div>
-      <div class="slider-ends">
-        <End measured={measured} side={low} />
-        <End measured={measured} side={high} />
-      </div>
+      {!slider.word && (
+        <div class="slider-ends">
+          <End measured={measured} side={low} />
+          <End measured={measured} side={high} />
+        </div>
+      )}
     </div>
   );
 }

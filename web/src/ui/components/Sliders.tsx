@@ -1,8 +1,10 @@
-import { model } from "../state/engine";
-import { recordingsFor } from "../state/recorded";
+import { manifest } from "../site";
+import { recordedStops } from "../state/examples";
 import { change, settings } from "../state/settings";
 import { inUse, isMeasured, sliders, strain } from "../state/sliders";
+import { Edits } from "./Edits";
 import { SliderTrack } from "./SliderTrack";
+import { WordBox } from "./WordBox";
 
 function warning(): string {
   const { strengths } = settings.value;
@@ -16,14 +18,16 @@ function warning(): string {
 }
 
 export function Sliders() {
-  if (sliders.value.length === 0) return null;
+  if (sliders.value.length === 0 && !manifest.words) return null;
   return (
     <section class="sliders" aria-label="Sliders">
+      {manifest.words && <WordBox />}
       <div class="slider-grid">
         {sliders.value.map((slider) => (
           <SliderTrack key={slider.name} slider={slider} />
         ))}
       </div>
+      {manifest.words && <Edits />}
       <div class="slider-key">
         {sliders.value.some(({ usable }) => usable) && (
           <>
@@ -35,13 +39,13 @@ export function Sliders() {
             </span>
           </>
         )}
-        {!model.value && recordingsFor(settings.value) && (
+        {sliders.value.some(({ name }) => recordedStops(name)) && (
           <span>
             <i class="stop" /> recorded
           </span>
         )}
         <strong role="status">{warning()}</strong>
-        <button type="button" class="quiet" onClick={() => change({ strengths: {} })}>
+        <button type="button" class="quiet" onClick={() => change({ strengths: {}, edits: [] })}>
           Reset to zero
         </button>
       </div>

@@ -1,16 +1,17 @@
 /** Tokens to choose from by mouse, touch or arrow keys. The whole list is one stop for the Tab key. */
 
 import { useEffect, useId, useRef } from "preact/hooks";
-import { visible } from "../format";
-import { partingOf, type RowName, type Run } from "../state/run";
-import { type Place, picked, selected } from "../state/view";
+import { signed } from "../format";
+import { tokenName } from "../lens/names";
+import type { Shading } from "../state/colouring";
+import { isPrompt, partingOf, type RowName, type Run } from "../state/run";
+import { picked, selected } from "../state/view";
 
 interface Props {
   run: Run;
   row: RowName;
   label: string;
-  /** "text" flows as the reply does. "columns" labels a heat map, and starts with the prompt. */
-  layout: "text" | "columns";
+  shading?: Shading;
 }
 
 /** Scrolls the token's own box only: the page stays where it is. */
@@ -36,15 +37,11 @@ function Word({ text }: { text: string }) {
   );
 }
 
-export function TokenList({ run, row, label, layout }: Props) {
+export function TokenList({ run, row, label, shading }: Props) {
   const id = useId();
   const list = useRef<HTMLDivElement>(null);
-  const prompt = layout === "columns" ? run.tracks.prompt.tokens : [];
-  const tokens = [...prompt, ...(run.tracks[row]?.tokens ?? [])];
-  const placeOf = (at: number): Place =>
-    at < prompt.length ? { track: "prompt", index: at } : { track: row, index: at - prompt.length };
-  const { track, index } = selected.value;
-  const active = track !== "prompt" ? prompt.length + index : layout === "columns" ? index : -1;
+  const tokens = run.tracks[row]?.tokens ?? [];
+  const active = isPrompt(selected.value.track) ? -1 : selected.value.index;
   const parting = partingOf(run, row === "plain" ? "steered" : row);
 
   useEffect(() => {
@@ -58,18 +55,18 @@ export function TokenList({ run, row, label, layout }: Props) {
     const to = { ...moves, Home: 0, End: tokens.length - 1, Enter: from, " ": from }[event.key];
     if (to === undefined || event.altKey || event.metaKey) return;
     event.preventDefault();
-    picked.value = placeOf(Math.max(0, Math.min(to, tokens.length - 1)));
+    picked.value = { track: row, index: Math.max(0, Math.min(to, tokens.length - 1)) };
   }
 
   function onClick(event: MouseEvent) {
     const at = (event.target as Element).closest<HTMLElement>("[data-at]")?.dataset.at;
-    if (at) picked.value = placeOf(Number(at));
+    if (at) picked.value = { track: row, index: Number(at) };
   }
 
   return (
     <div
       ref={list}
-      class={`tokens ${layout}`}
+      class={shading ? "tokens text shaded" : "tokens text"}
       role="listbox"
       tabIndex={0}
       aria-label={label}
@@ -79,19 +76,12 @@ export function TokenList({ run, row, label, layout }: Props) {
       onClick={onClick}
     >
       {tokens.map((token, at) => {
-        const step = at - prompt.length;
-        const name = visible(run.label(token.id));
-        const kind =
-          step < 0
-            ? "given"
-            : parting < 0 || step < parting
-              ? "shared"
-              : step === parting
-                ? "parting"
-                : "parted";
+        const kind = parting < 0 || at < parting ? "shared" : at === parting ? "parting" : "parted";
+        const reading = shading?.(token);
         const notes = [
           kind === "parting" && "where the replies part",
           token.guarded && "chosen by the loop guard",
+          reading && `reads ${signed(reading.excess)}`,
         ];
         return (
           // biome-ignore lint/a11y/useFocusableInteractive: the list keeps the focus, and names its active token
@@ -101,10 +91,11 @@ export function TokenList({ run, row, label, layout }: Props) {
             class={token.guarded ? `${kind} guarded` : kind}
             role="option"
             data-at={at}
+            data-shade={reading?.shade}
             aria-selected={at === active}
-            aria-label={[name, ...notes].filter(Boolean).join(", ")}
+            aria-label={[tokenName(run, token.id), ...notes].filter(Boolean).join(", ")}
           >
-            {layout === "text" ? <Word text={token.text} /> : name}
+            <Word text={token.text} />
           </span>
         );
       })}

@@ -7,8 +7,9 @@ import { hasChat } from "../site";
 import { linked, type OwnSlider, receiveLinked, unsavedSliders } from "../state/own-sliders";
 import { report } from "../state/problem";
 import { change, DEFAULTS, movedLayers, RANGES, type Settings, same, settings } from "../state/settings";
-import { inUse, isMovable, sliders } from "../state/sliders";
+import { inUse, isMovable, sliderNamed } from "../state/sliders";
 import { picked } from "../state/view";
+import { checkEdits } from "../state/words";
 
 const VERSION = "1";
 const MAX_LENGTH = 1_000_000;
@@ -26,6 +27,7 @@ function fragmentOf(settings: Settings, idle: OwnSlider[] = []): string {
   for (const [name, strength] of Object.entries(settings.strengths))
     fields.set(`steer.${name}`, `${strength}`);
   for (const [name, layer] of movedLayers(settings)) fields.set(`layer.${name}`, `${layer}`);
+  for (const edit of settings.edits) fields.append("edit", JSON.stringify(edit));
   const carried = new Set([...inUse(settings.strengths).map(({ own }) => own), ...idle]);
   for (const own of carried) if (own) fields.append("own", JSON.stringify(own));
   return `#${fields}`;
@@ -87,6 +89,7 @@ function readSettings(fields: URLSearchParams, names: Map<string, string>, unkno
   read.history = readHistory(parse("history", fields.get("history") ?? "[]"));
   for (const key of FLAGS) read[key] = fields.get(key) === "true";
   read.raw ||= !hasChat;
+  read.edits = checkEdits(fields.getAll("edit").map((json) => parse("edit", json)));
   for (const key of NUMBERS) {
     const { min, max, step } = RANGES[key];
     const value = readNumber(key, fields.get(key) ?? `${DEFAULTS[key]}`, min, max);
@@ -97,7 +100,7 @@ function readSettings(fields: URLSearchParams, names: Map<string, string>, unkno
     [...fields].flatMap(([key, text]) => {
       if (!key.startsWith(prefix)) return [];
       const name = key.slice(prefix.length);
-      const slider = sliders.value.find((known) => known.name === (names.get(name) ?? name));
+      const slider = sliderNamed(names.get(name) ?? name);
       if (!slider) unknown.push(name);
       return slider ? [{ slider, key, text }] : [];
     });

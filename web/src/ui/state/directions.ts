@@ -1,10 +1,11 @@
 /** Gives the engine the directions that the site does not ship: the visitor's own, and random controls. */
 
 import { signal } from "@preact/signals";
-import type { Direction, Model, Strengths } from "steerscope";
-import type { OwnSlider } from "./own-sliders";
+import type { Direction, Edit, Model, RowSettings, SliderSource, Strengths } from "steerscope";
+import { manifest } from "../site";
+import { type OwnSlider, sourceOf } from "./own-sliders";
 import { randomControl } from "./random-control";
-import type { Settings } from "./settings";
+import type { Settings, WordEdit } from "./settings";
 import { inUse, type Slider } from "./sliders";
 
 const fitted = new WeakMap<Model, Map<string, { from: OwnSlider; direction: Direction }>>();
@@ -15,11 +16,11 @@ export const fitting = signal<string | null>(null);
 export async function fitOwn(model: Model, own: OwnSlider, abort?: AbortSignal): Promise<Direction> {
   const known = fitted.get(model) ?? new Map();
   fitted.set(model, known);
-  const examples = (slider?: OwnSlider) => JSON.stringify(slider?.pairs);
-  if (examples(known.get(own.name)?.from) !== examples(own)) {
-    fitting.value = own.name;
+  if (sourceOf(known.get(own.name)?.from) !== sourceOf(own)) {
+    if (own.pairs) fitting.value = own.name;
     try {
-      known.set(own.name, { from: own, direction: await model.addSlider({ ...own, signal: abort }) });
+      const direction = await model.addSlider({ ...(own as SliderSource), signal: abort });
+      known.set(own.name, { from: own, direction });
     } finally {
       if (fitting.value === own.name) fitting.value = null;
     }
@@ -27,20 +28,56 @@ export async function fitOwn(model: Model, own: OwnSlider, abort?: AbortSignal):
   return known.get(own.name).direction;
 }
 
-/** Adds a random control for each slider in use, and says how to steer with them. */
-export async function addControls(model: Model, { strengths, layers, seed }: Settings) {
-  const controlOf = (name: string) => `random\n${name}`;
-  for (const [number, { name, layers: usual }] of inSharedOrder(strengths).entries()) {
+// The engine's names for directions that have no slider on the page.
+const wordName = (word: string) => `word\n${word}`;
+const controlName = (name: string | number) => `random\n${typeof name}\n${name}`;
+
+export async function addEditedWords(model: Model, edits: WordEdit[]): Promise<void> {
+  const words = edits.flatMap(({ word, other }) => (other ? [word, other] : [word]));
+  await Promise.all(words.map((word) => fitOwn(model, { name: wordName(word), word })));
+}
+
+/** In the engine's terms, once `addEditedWords` has given it the words. */
+export const engineEdits = (edits: WordEdit[]): Edit[] =>
+  edits.map(({ word, other }) =>
+    other ? { swap: [wordName(word), wordName(other)] } : { ablate: wordName(word) },
+  );
+
+/** Sliders come first, where they take none of the engine's few places for edits. */
+export function rowOf(strengths: Strengths, edits: Edit[]): RowSettings {
+  if (edits.length === 0) return strengths;
+  return [...Object.entries(strengths).map(([add, strength]) => ({ add, strength })), ...edits];
+}
+
+/** Adds a random control for each slider and edit in use, and says how to steer with them. */
+export async function addControls(model: Model, { strengths, layers, edits, seed }: Settings) {
+  const used = inSharedOrder(strengths);
+  for (const [number, { name, layers: usual }] of used.entries()) {
     const direction = randomControl(await model.direction(name), seed + number);
-    await model.addSlider({ name: controlOf(name), direction, layers: usual });
+    await model.addSlider({ name: controlName(name), direction, layers: usual });
   }
+  for (const at of edits.keys())
+    await model.addSlider({ name: controlName(at), direction: scattered(seed + used.length + at) });
   const renamed = (byName: Strengths) =>
-    Object.fromEntries(Object.entries(byName).map(([name, value]) => [controlOf(name), value]));
-  return { strengths: renamed(strengths), layers: renamed(layers) };
+    Object.fromEntries(Object.entries(byName).map(([name, value]) => [controlName(name), value]));
+  const redirected = engineEdits(edits).map((edit, at) => ({ ...edit, write: controlName(at) }));
+  return { row: rowOf(renamed(strengths), redirected), layers: renamed(layers) };
+}
+
+/**
+ * Another random direction at each swap layer. A control leaves the word in place for every layer to react to, so
+ * along one direction its changes would add up to many times the real edit's.
+ */
+function scattered(seed: number): Direction {
+  const ones = new Float32Array(manifest.network.hiddenSize).fill(1);
+  const wayAt = (layer: number) =>
+    randomControl({ vectors: [ones], norms: {} }, seed + 1000 * layer).vectors[0];
+  const layers = manifest.words?.swapLayers ?? [];
+  return { vectors: Object.fromEntries(layers.map((layer) => [layer, wayAt(layer)])), norms: {} };
 }
 
 /** The site's sliders, then the visitor's by content: a link's recipient has other names and another order. */
 function inSharedOrder(strengths: Strengths): Slider[] {
-  const key = ({ own, name }: Slider) => (own ? JSON.stringify([own.pairs, strengths[name]]) : "");
+  const key = ({ own, name }: Slider) => (own ? `[${sourceOf(own)},${strengths[name]}]` : "");
   return inUse(strengths).sort((a, b) => Number(key(a) > key(b)) - Number(key(a) < key(b)));
 }

@@ -20,11 +20,15 @@ export const costOfModel = computed(() =>
 );
 
 const backend = new URLSearchParams(location.search).get("backend") === "cpu" ? "cpu" : "auto";
+const lens = manifest.defaultLens;
 let loading: { done: Promise<steerscope.Model | null>; abort: AbortController } | undefined;
 
 export async function survey(): Promise<void> {
   try {
-    [plan.value, stored.value] = await Promise.all([steerscope.plan({ backend }), steerscope.storedBytes()]);
+    [plan.value, stored.value] = await Promise.all([
+      steerscope.plan({ backend, lens }),
+      steerscope.storedBytes(),
+    ]);
     obstacle.value = null;
   } catch (error) {
     obstacle.value = messageOf(error);
@@ -51,7 +55,7 @@ async function load(signal: AbortSignal): Promise<steerscope.Model | null> {
   };
   try {
     const rows = manifest.sliders.length > 0 ? 2 : 1;
-    model.value = await steerscope.load({ backend, rows, signal, onProgress });
+    model.value = await steerscope.load({ backend, lens, rows, signal, onProgress });
     // Not sooner: it stores every small file of the site. Without it, only offline visits are lost.
     navigator.serviceWorker?.register(new URL("offline.js", siteUrl)).catch(() => {});
   } catch (error) {

@@ -2,11 +2,22 @@
 
 import type { LensReading, Model } from "steerscope";
 import { LEVELS } from "../lens/reading";
+import { engineEdits } from "./directions";
 import { model, reportFailure } from "./engine";
 import { busy } from "./live";
-import { isNewest, type Reading, ROWS, type Run, run, show, type TrackName } from "./run";
+import {
+  isNewest,
+  isPrompt,
+  type Reading,
+  ROWS,
+  type Run,
+  run,
+  show,
+  type Token,
+  type TrackName,
+} from "./run";
 import { promptOf } from "./settings";
-import { charted, compared, heatMapInView, lensName, readingAt, tokenAt } from "./view";
+import { charted, compared, heatMapInView, lensName, pins, tokenAt } from "./view";
 
 /** Few enough that a slider's next reply does not wait long behind them. */
 const SLICE = 4;
@@ -26,28 +37,34 @@ export function fillNextGap(): void {
     void fill(model.value, run.value, gap);
 }
 
+function lacks(token: Token, pinned: number[]): boolean {
+  const known = token.lenses[lensName.value];
+  return !known || pinned.some((id) => !known.pinned?.has(id));
+}
+
 function nextGap({ tracks, settings, streaming }: Run): Gap | undefined {
-  const pinned = busy.value ? [] : charted.value.map(({ id }) => id);
+  const drawn = busy.value ? [] : charted.value.map(({ id }) => id);
   for (const place of compared.value) {
-    const known = readingAt(place);
-    const lacks = !known || pinned.some((id) => !known.pinned?.has(id));
-    if (tokenAt(place) && lacks) return { track: place.track, steps: [place.index], pinned };
+    const token = tokenAt(place);
+    if (token && lacks(token, drawn)) return { track: place.track, steps: [place.index], pinned: drawn };
   }
   if (streaming || busy.value || settings.fast || !heatMapInView.value) return undefined;
-  for (const track of [...ROWS, "prompt"] as const) {
+  const pinned = pins.value.map(({ id }) => id);
+  for (const track of [...ROWS, "edited", "prompt"] as const) {
     const tokens = tracks[track]?.tokens ?? [];
-    const steps = [...tokens.keys()].filter((index) => !tokens[index].lenses[lensName.value]);
-    if (steps.length > 0) return { track, steps: steps.slice(0, SLICE), pinned: [] };
+    const steps = [...tokens.keys()].filter((index) => lacks(tokens[index], pinned));
+    if (steps.length > 0) return { track, steps: steps.slice(0, SLICE), pinned };
   }
   return undefined;
 }
 
 async function fill(engine: Model, { live, tracks, settings }: Run, { track, steps, pinned }: Gap) {
   const options = { lens: lensName.value, pinned };
+  const edits = track === "edited" ? engineEdits(settings.edits) : [];
   reading = true;
   try {
-    const readings = await (track === "prompt"
-      ? engine.readPromptLens({ ...promptOf(settings), positions: steps, ...options })
+    const readings = await (isPrompt(track)
+      ? engine.readPromptLens({ ...promptOf(settings), edits, positions: steps, ...options })
       : engine.readLens({ run: live as number, row: ROWS.indexOf(track), steps, ...options }));
     const tokens = tracks[track]?.tokens ?? [];
     for (const [at, step] of steps.entries())
@@ -62,7 +79,8 @@ async function fill(engine: Model, { live, tracks, settings }: Run, { track, ste
   }
 }
 
-function byToken({ ids, probs, pinned }: LensReading, tokens: number[]): Reading {
-  const curve = (at: number) => LEVELS.map((level) => pinned[level * tokens.length + at]);
-  return { ids, probs, pinned: new Map(tokens.map((id, at) => [id, curve(at)])) };
+function byToken({ pinned, pinnedScores, ...lens }: LensReading, tokens: number[]): Reading {
+  const curves = (flat: Float32Array) =>
+    new Map(tokens.map((id, at) => [id, LEVELS.map((level) => flat[level * tokens.length + at])]));
+  return { ...lens, pinned: curves(pinned), pinnedScores: curves(pinnedScores) };
 }

@@ -1,18 +1,19 @@
 /** Keeps the run on show in step with the settings: live once the model is there, recorded until then. */
 
 import { computed, effect, untracked } from "@preact/signals";
+import { colouredBy } from "./colouring";
 import { model } from "./engine";
 import { fillNextGap } from "./filling";
-import { generate, stop } from "./live";
+import { generate, readAlong, stop } from "./live";
 import { report } from "./problem";
 import { recordedRun } from "./recorded";
-import { show } from "./run";
+import { isPrompt, show } from "./run";
 import { promptOf, settings } from "./settings";
 import { heatMapInView, lensName, picked } from "./view";
 
 export function followSettings(): void {
   const promptKey = computed(() => JSON.stringify(promptOf(settings.value)));
-  const wantsPrompt = computed(() => heatMapInView.value || picked.value?.track === "prompt");
+  const wantsPrompt = computed(() => heatMapInView.value || (!!picked.value && isPrompt(picked.value.track)));
   promptKey.subscribe(() => {
     picked.value = null;
   });
@@ -32,6 +33,10 @@ export function followSettings(): void {
     return () => {
       isNewest = false;
     };
+  });
+
+  colouredBy.subscribe((name) => {
+    if (model.value && name !== null) readAlong(model.value, settings.value, name);
   });
 
   effect(fillNextGap);

@@ -2,12 +2,13 @@
 
 import { signal } from "@preact/signals";
 import type { GenerateOptions, Model } from "steerscope";
-import { RAW_LENS } from "../../raw-lens";
-import { addControls, fitOwn, fitting } from "./directions";
+import { manifest } from "../site";
+import { colouredBy } from "./colouring";
+import { addControls, addEditedWords, engineEdits, fitOwn, fitting, rowOf } from "./directions";
 import { reportFailure } from "./engine";
 import { emptyTrack, ROWS, type Run, show, type Track } from "./run";
 import { entry, movedLayers, promptOf, type Settings, same } from "./settings";
-import { inUse, sliders } from "./sliders";
+import { hasSteeredRow, sliders } from "./sliders";
 
 /** From asking for a reply until it ends. */
 export const busy = signal(false);
@@ -15,6 +16,8 @@ export const busy = signal(false);
 let current: { abort: AbortController; started: boolean } | undefined;
 let waiting: (() => void) | undefined;
 let previous: Run | undefined;
+/** The sliders whose directions the newest run reads. */
+let readNames: string[] = [];
 
 /**
  * A run is allowed its first token before a newer one replaces it. That step cannot be interrupted anyway, and
@@ -25,6 +28,11 @@ export function generate(model: Model, settings: Settings): void {
   waiting = () => void stream(model, settings);
   const fitsInVain = fitting.value !== null && !entry(settings.strengths, fitting.value);
   if (!current || current.started || fitsInVain) startWaiting();
+}
+
+/** A visitor's idle slider is not read, so colouring by it takes the same replies again. */
+export function readAlong(model: Model, settings: Settings, name: string): void {
+  if (!readNames.includes(name)) generate(model, settings);
 }
 
 export function stop(): void {
@@ -46,14 +54,14 @@ async function stream(model: Model, settings: Settings): Promise<void> {
   busy.value = true;
   let run: Run | undefined;
   try {
-    const [options, prompt] = await Promise.all([
+    const [options, prompts] = await Promise.all([
       optionsFor(model, settings, stopped),
-      promptTrack(model, settings),
+      promptTracks(model, settings),
     ]);
     for await (const step of model.generate(options)) {
       if (!run) {
         const replies = Object.fromEntries(step.rows.map((_, row) => [ROWS[row], emptyTrack()]));
-        const tracks = { prompt, plain: emptyTrack(), ...replies };
+        const tracks = { ...prompts, plain: emptyTrack(), ...replies };
         run = {
           settings,
           live: step.run,
@@ -64,10 +72,16 @@ async function stream(model: Model, settings: Settings): Promise<void> {
         };
         previous = run;
       }
-      for (const [row, { id, text, finish, guarded, lens }] of step.rows.entries()) {
+      for (const [row, { id, text, finish, guarded, lens, readings }] of step.rows.entries()) {
         const track = run.tracks[ROWS[row]];
         if (id === null || !track) continue;
-        track.tokens.push({ id, text, guarded, lenses: { [RAW_LENS]: lens ?? undefined } });
+        track.tokens.push({
+          id,
+          text,
+          guarded,
+          readings,
+          lenses: { [manifest.defaultLens]: lens ?? undefined },
+        });
         track.finish = finish;
       }
       show(run);
@@ -87,35 +101,47 @@ async function stream(model: Model, settings: Settings): Promise<void> {
 }
 
 async function optionsFor(model: Model, settings: Settings, stopped: AbortSignal): Promise<GenerateOptions> {
-  const { strengths, maxTokens, temperature, seed, fast } = settings;
-  for (const { own } of inUse(strengths)) if (own) await fitOwn(model, own, stopped);
+  const { strengths, edits, maxTokens, temperature, seed, fast } = settings;
+  const wanted = sliders.value.filter(
+    ({ own, name }) => !own || entry(strengths, name) || name === colouredBy.value,
+  );
+  readNames = wanted.map(({ name }) => name);
+  for (const { own } of wanted) if (own) await fitOwn(model, own, stopped);
+  await addEditedWords(model, edits);
   // The engine may not know a slider that is at zero, and would refuse to move it.
   const layers = Object.fromEntries(movedLayers(settings));
-  const rows = sliders.value.length > 0 ? [{}, strengths] : [{}];
+  const rows = hasSteeredRow(settings) ? [{}, rowOf(strengths, engineEdits(edits))] : [{}];
   const control =
     settings.control && rows.length > 1 ? await addControls(model, { ...settings, layers }) : undefined;
   return {
     ...promptOf(settings),
-    rows: control ? [...rows, control.strengths] : rows,
+    rows: control ? [...rows, control.row] : rows,
     layers: { ...layers, ...control?.layers },
+    read: Object.fromEntries(wanted.map(({ name }) => [name, { slider: name }])),
     maxTokens,
     temperature,
     seed,
-    lens: fast ? false : "auto",
+    lens: !fast && manifest.defaultLens,
+    autoLens: true,
     signal: stopped,
   };
 }
 
-/** Steering starts after the prompt, so its readings outlast any slider. */
-async function promptTrack(model: Model, settings: Settings): Promise<Track> {
-  const prompt = promptOf(settings);
-  if (previous && same(promptOf(previous.settings), prompt)) return previous.tracks.prompt;
-  const ids = await model.encode(prompt);
-  return { tokens: ids.map((id) => ({ id, text: model.label(id), lenses: {} })), finish: null };
+/** Sliders start after the prompt, so its readings outlast any of them. Removals and swaps act on it. */
+async function promptTracks(model: Model, settings: Settings): Promise<{ prompt: Track; edited?: Track }> {
+  const before = previous && same(promptOf(previous.settings), promptOf(settings)) ? previous : undefined;
+  const ids = before?.tracks.prompt.tokens.map(({ id }) => id) ?? (await model.encode(promptOf(settings)));
+  const unread = (): Track => ({
+    tokens: ids.map((id) => ({ id, text: model.label(id), lenses: {} })),
+    finish: null,
+  });
+  const prompt = before?.tracks.prompt ?? unread();
+  if (settings.edits.length === 0) return { prompt };
+  return { prompt, edited: same(before?.settings.edits, settings.edits) ? before?.tracks.edited : unread() };
 }
 
 function echoFor(settings: Settings): Track | undefined {
-  const unsteered = (of: Settings) => ({ ...of, strengths: null, layers: null });
+  const unsteered = (of: Settings) => ({ ...of, strengths: null, layers: null, edits: null });
   if (!previous || !same(unsteered(previous.settings), unsteered(settings))) return undefined;
   const { echo, tracks } = previous;
   return echo && echo.tokens.length > tracks.plain.tokens.length ? echo : tracks.plain;

@@ -1,37 +1,31 @@
 /** The runs that were recorded at build time, which fill the page until the model is loaded. */
 
 import type { RecordedRun, Recording } from "../../manifest";
-import { RAW_LENS } from "../../raw-lens";
-import { GUESSES, LEVELS } from "../lens/reading";
-import { fetchJson, manifest } from "../site";
-import { emptyTrack, type Run, type Track } from "./run";
-import { DEFAULTS, entry, movedLayers, type Settings, same } from "./settings";
+import { LEVELS } from "../lens/reading";
+import { fetchJson, layerCount, manifest } from "../site";
+import { exampleFor, steeredRecordings } from "./examples";
+import { emptyTrack, isPrompt, type Reading, type Run, type Track, type TrackName } from "./run";
+import type { Settings } from "./settings";
+import { hasSteeredRow } from "./sliders";
+import { lensName } from "./view";
+
+export { openExample } from "./examples";
 
 const files = new Map<string, Promise<Recording>>();
 const labels = new Map<number, string>();
 
-function exampleFor(settings: Settings) {
-  const keys = ["system", "history", "raw", "temperature", "maxTokens", "control"] as const;
-  if (!keys.every((key) => same(settings[key], DEFAULTS[key]))) return undefined;
-  if (movedLayers(settings).length > 0) return undefined;
-  return manifest.page.examples.find(({ prompt }) => prompt === settings.prompt);
-}
-
-/** The strengths at which a slider was recorded for this prompt, rising, with zero. */
-export function recordedStops(settings: Settings, name: string): number[] | undefined {
-  const runs = entry(exampleFor(settings)?.steered ?? {}, name);
-  return runs && [0, ...runs.map(({ strength }) => strength)].sort((a, b) => a - b);
-}
-
-/** Only an exact match: a recording never stands in for other settings. */
-export function recordingsFor(settings: Settings) {
+/** Where only the steering has no recording, the unsteered reply is still there. */
+function recordingsFor(settings: Settings): Partial<Record<TrackName, RecordedRun>> | undefined {
   const example = exampleFor(settings);
-  const [used, ...others] = Object.entries(settings.strengths);
-  if (!example || others.length > 0) return undefined;
-  const steered = used
-    ? entry(example.steered, used[0])?.find(({ strength }) => strength === used[1])
-    : example.unsteered;
-  return steered && { prompt: example.promptRun, plain: example.unsteered, steered };
+  const steered = hasSteeredRow(settings) ? steeredRecordings(settings) : undefined;
+  return (
+    example && {
+      prompt: example.promptRun,
+      edited: steered?.promptRun,
+      plain: example.unsteered,
+      steered: steered?.reply,
+    }
+  );
 }
 
 export async function recordedRun(
@@ -39,29 +33,52 @@ export async function recordedRun(
   lens: string,
   withPrompt: boolean,
 ): Promise<Run | null> {
-  const found = recordingsFor(settings);
-  if (!found) return null;
-  const [prompt, plain, steered] = await Promise.all([
-    withPrompt ? readTrack(found.prompt, lens) : emptyTrack(),
-    readTrack(found.plain, lens),
-    manifest.sliders.length > 0 ? readTrack(found.steered, lens) : undefined,
+  const found = Object.entries(recordingsFor(settings) ?? {}).filter(([, recorded]) => recorded);
+  if (found.length === 0) return null;
+  const tracks = found.map(async ([name, recorded]) => [
+    name,
+    withPrompt || !isPrompt(name as TrackName) ? await readTrack(recorded, lens) : emptyTrack(),
   ]);
   const label = (id: number) => labels.get(id) ?? "";
-  return { settings, live: null, streaming: false, tracks: { prompt, plain, steered }, label };
+  return {
+    settings,
+    live: null,
+    streaming: false,
+    tracks: Object.fromEntries(await Promise.all(tracks)),
+    label,
+  };
 }
 
-async function readTrack({ path, lensPaths }: RecordedRun, wanted: string): Promise<Track> {
-  const [name, file] = wanted in lensPaths ? [wanted, lensPaths[wanted]] : [RAW_LENS, path];
-  const { ids, texts, finish, guarded, lens } = await fetchOnce(file);
-  const size = LEVELS.length * GUESSES;
-  const at = (values: number[], index: number) => values.slice(index * size, (index + 1) * size);
+/** Why a token of this track has no reading through the chosen lens. */
+export function absenceOf(run: Run, track: TrackName): string {
+  if (run.live !== null) return "Reading the layers…";
+  const paths = recordingsFor(run.settings)?.[track]?.paths;
+  if (!paths || lensName.value in paths) return "Loading the recording…";
+  return "This was not recorded through this lens. Press Generate to read it.";
+}
+
+async function readTrack({ paths }: RecordedRun, wanted: string): Promise<Track> {
+  const name = wanted in paths ? wanted : manifest.defaultLens;
+  const recording = await fetchOnce(paths[name]);
+  const { ids, texts, finish, guarded, readings, template, highlight } = recording;
   const tokens = ids.map((id, index) => ({
     id,
     text: texts[index],
     guarded: guarded.includes(index),
-    lenses: { [name]: { ids: at(lens.ids, index), probs: at(lens.probs, index) } },
+    readings: Object.fromEntries(Object.entries(readings).map(([slider, values]) => [slider, values[index]])),
+    lenses: { [name]: readingAt(recording, index) },
   }));
-  return { tokens, finish };
+  return { tokens, finish, template, highlight };
+}
+
+/** A recording keeps only the value that is shown, which is a probability or a score by its lens and level. */
+function readingAt({ ids, finish, lens }: Recording, index: number): Reading {
+  const at = (flat: number[], width: number) =>
+    flat.slice(index * LEVELS.length * width, (index + 1) * LEVELS.length * width);
+  const [guessed, values] = [at(lens.ids, lens.guesses), at(lens.values, lens.guesses)];
+  const chosen = finish ? ids[index] : guessed[layerCount * lens.guesses];
+  const pinned = new Map([[chosen, at(lens.chosenValues, 1)]]);
+  return { ids: guessed, probs: values, scores: values, pinned, pinnedScores: pinned };
 }
 
 async function fetchOnce(path: string): Promise<Recording> {
@@ -71,29 +88,4 @@ async function fetchOnce(path: string): Promise<Recording> {
   const recording = await pending;
   for (const [id, label] of Object.entries(recording.labels)) labels.set(Number(id), label);
   return recording;
-}
-
-/** An example as it was recorded, with the strength that is nearest to the one that is set. */
-export function nearestRecording(prompt: string, strengths: Settings["strengths"]): Settings {
-  const example = { ...DEFAULTS, prompt, strengths };
-  if (recordingsFor(example)) return example;
-  for (const [name, strength] of Object.entries(strengths)) {
-    const distance = (stop: number) => Math.abs(stop - strength);
-    const [nearest] = (recordedStops(example, name) ?? [])
-      .filter(Boolean)
-      .sort((a, b) => distance(a) - distance(b));
-    if (nearest) return { ...example, strengths: { [name]: nearest } };
-  }
-  return { ...example, strengths: {} };
-}
-
-/** A demonstration, which gives way to whichever slider the visitor moves first. */
-export const OPENING_STRENGTHS = openingStrengths();
-
-/** The first slider that was shown to work, at the end of its usable range. */
-function openingStrengths(): Settings["strengths"] {
-  const slider = manifest.sliders.find(({ high }) => high.verdict === "works") ?? manifest.sliders[0];
-  const stops = (slider && recordedStops(DEFAULTS, slider.name)?.filter((stop) => stop > 0)) ?? [];
-  const strength = stops.find((stop) => stop === slider.usable?.[1]) ?? stops.at(-2) ?? stops[0];
-  return strength ? { [slider.name]: strength } : {};
 }

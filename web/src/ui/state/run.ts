@@ -4,12 +4,15 @@ import { signal } from "@preact/signals";
 import type { Settings } from "./settings";
 
 export type RowName = "plain" | "steered" | "control";
-export type TrackName = RowName | "prompt";
+/** "edited" is the prompt as the steered row read it, under removals and swaps. */
+export type PromptName = "prompt" | "edited";
+export type TrackName = RowName | PromptName;
 
 /** In the order of the engine's rows. */
 export const ROWS: RowName[] = ["plain", "steered", "control"];
 export const TITLES: Record<TrackName, string> = {
   prompt: "Prompt",
+  edited: "Edited prompt",
   plain: "Unsteered",
   steered: "Steered",
   control: "Random direction",
@@ -18,11 +21,13 @@ export const TITLES: Record<TrackName, string> = {
 export interface Lens {
   ids: ArrayLike<number>;
   probs: ArrayLike<number>;
+  scores: ArrayLike<number>;
 }
 
 export interface Reading extends Lens {
   /** By token id, its probability at every level. */
   pinned?: Map<number, number[]>;
+  pinnedScores?: Map<number, number[]>;
 }
 
 /** In a reply, a reading is of the step that chose the token. In the prompt, it is of what follows it. */
@@ -33,11 +38,17 @@ export interface Token {
   lenses: Partial<Record<string, Reading>>;
   /** The loop guard banned the model's own choice here. */
   guarded?: boolean;
+  /** By slider, the residual's component along its direction. */
+  readings?: Record<string, number>;
 }
 
 export interface Track {
   tokens: Token[];
   finish: "stop" | "length" | null;
+  /** In a recorded prompt, the positions that the chat template wrote. */
+  template?: number[];
+  /** In a recording, the position whose ladder is best worth reading. */
+  highlight?: number;
 }
 
 export interface Run {
@@ -46,7 +57,7 @@ export interface Run {
   live: number | null;
   streaming: boolean;
   /** These grow in place. `show` tells the page. */
-  tracks: { prompt: Track; plain: Track; steered?: Track; control?: Track };
+  tracks: { prompt: Track; edited?: Track; plain: Track; steered?: Track; control?: Track };
   /** The unsteered reply as an earlier run wrote it, which stays in view while this one catches up. */
   echo?: Track;
   label(id: number): string;
@@ -90,6 +101,14 @@ export const emptyTrack = (): Track => ({ tokens: [], finish: null });
 export const textOf = (track: Track) => track.tokens.map((token) => token.text).join("");
 
 export const rowsOf = ({ tracks }: Run) => ROWS.filter((row) => tracks[row]);
+
+export const isPrompt = (track: TrackName): track is PromptName => track === "prompt" || track === "edited";
+
+/** The prompt as this row read it. The random control's edited prompt is not read. */
+export function promptFor({ settings }: Run, row: RowName): PromptName | undefined {
+  if (row === "plain" || settings.edits.length === 0) return "prompt";
+  return row === "steered" ? "edited" : undefined;
+}
 
 /** The first step at which a reply differs from the unsteered one, or -1. */
 export function partingOf({ tracks }: Run, row: RowName = "steered"): number {

@@ -4,6 +4,12 @@ import { signal } from "@preact/signals";
 import type { Message, Prompt, Strengths } from "steerscope";
 import { hasChat, manifest } from "../site";
 
+/** Removes a word from the residual stream, or swaps it for the `other`. It acts on the prompt too. */
+export interface WordEdit {
+  word: string;
+  other?: string;
+}
+
 export interface Settings {
   prompt: string;
   system: string;
@@ -19,6 +25,8 @@ export interface Settings {
   /** Only the sliders that are not at zero. */
   strengths: Strengths;
   layers: Record<string, number>;
+  /** Applied in order, after the sliders. */
+  edits: WordEdit[];
 }
 
 export const DEFAULTS: Settings = {
@@ -33,6 +41,7 @@ export const DEFAULTS: Settings = {
   control: false,
   strengths: {},
   layers: {},
+  edits: [],
 };
 
 export const RANGES = {
@@ -48,6 +57,13 @@ export const draft = signal(DEFAULTS.prompt);
 export function change(changes: Partial<Settings>): void {
   if (changes.prompt !== undefined) draft.value = changes.prompt;
   settings.value = { ...settings.value, ...changes };
+}
+
+/** For a change of prompt that the visitor did not ask for: what they have typed stays in the box. */
+export function changeKeepingDraft(changes: Partial<Settings>): void {
+  const isTyped = draft.value.trim() !== "" && draft.value !== settings.value.prompt;
+  if (isTyped) settings.value = { ...settings.value, ...changes };
+  else change(changes);
 }
 
 export function promptOf({ prompt, system, history, raw }: Settings): Prompt {

@@ -1,0 +1,134 @@
+/** What can be done with a word on a rung or in the grid: push it, remove it, swap it or pin it. */
+
+import { signal, useSignal } from "@preact/signals";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { messageOf } from "../format";
+import { tokenName } from "../lens/names";
+import { manifest } from "../site";
+import { isPinned, togglePin } from "../state/view";
+import { applyEdit, pushWord } from "../state/words";
+
+interface Opened {
+  anchor: HTMLElement;
+  token?: { id: number; label: string };
+  beside: Element;
+}
+
+const WORD = /^ ?[\p{L}\p{N}][\p{L}\p{M}\p{N}'’-]*$/u;
+const MARGIN = 8;
+
+const opened = signal<Opened | null>(null);
+
+/** Without a token, the menu asks for the word. It stands by `beside`, and gives the focus back to `anchor`. */
+export function openWordMenu(anchor: HTMLElement, token?: Opened["token"], beside: Element = anchor): void {
+  opened.value = { anchor, token, beside };
+}
+
+/** Under its word, or above where the window ends too soon. */
+function place(menu: HTMLElement, beside: Element) {
+  const { left, top, bottom } = beside.getBoundingClientRect();
+  const { offsetWidth: width, offsetHeight: height } = menu;
+  const x = Math.min(left, document.documentElement.clientWidth - width - MARGIN);
+  const y = bottom + height + MARGIN < innerHeight ? bottom + 4 : top - height - 4;
+  menu.style.left = `${scrollX + Math.max(x, MARGIN)}px`;
+  menu.style.top = `${scrollY + Math.max(y, MARGIN)}px`;
+}
+
+function WordField({ name, label }: { name: string; label: string }) {
+  return (
+    <label>
+      {label} <input name={name} autocomplete="off" autocapitalize="none" />
+    </label>
+  );
+}
+
+function Menu({ of }: { of: Opened }) {
+  const { anchor, token, beside } = of;
+  const menu = useRef<HTMLDivElement>(null);
+  const refusal = useSignal("");
+  const isWord = !!manifest.words && (!token || WORD.test(token.label));
+  const title = token
+    ? `“${isWord ? token.label.trim() : tokenName({ label: () => token.label }, token.id)}”`
+    : "Swap or remove a word";
+
+  useLayoutEffect(() => {
+    const element = menu.current as HTMLElement;
+    element.showPopover();
+    place(element, beside);
+    element.querySelector<HTMLElement>("button, input")?.focus();
+  }, []);
+
+  function close() {
+    if (opened.value !== of) return;
+    opened.value = null;
+    // A tap elsewhere has put the focus where the visitor wants it.
+    if (document.activeElement !== document.body && !menu.current?.contains(document.activeElement)) return;
+    (anchor.isConnected ? anchor : document.querySelector<HTMLElement>('.ladder [tabindex="0"]'))?.focus({
+      preventScroll: true,
+    });
+  }
+
+  function act(action: (word: string, other: string) => void) {
+    const typed = (name: string) =>
+      menu.current?.querySelector<HTMLInputElement>(`[name=${name}]`)?.value ?? "";
+    try {
+      action(token?.label ?? typed("word"), typed("other"));
+    } catch (error) {
+      refusal.value = messageOf(error);
+      return;
+    }
+    close();
+  }
+
+  /** Far down the page, nothing in view would say that the change waits for the model. */
+  const steering = (action: Parameters<typeof act>[0]) => (event: Event) => {
+    event.preventDefault();
+    act(action);
+    setTimeout(() => opened.value || document.querySelector<HTMLElement>(".word-note:not(:empty)")?.focus());
+  };
+
+  return (
+    <div
+      ref={menu}
+      class="word-menu"
+      popover="auto"
+      role="dialog"
+      aria-label={title}
+      tabIndex={-1}
+      onToggle={({ newState }) => newState === "closed" && close()}
+      onFocusOut={({ relatedTarget }) =>
+        relatedTarget && !menu.current?.contains(relatedTarget as Node) && close()
+      }
+    >
+      <form onSubmit={steering((word, other) => applyEdit({ word, other }))}>
+        {token ? <bdi class="word-title">{title}</bdi> : <WordField name="word" label="The word" />}
+        {token && isWord && (
+          <button type="button" onClick={steering(pushWord)}>
+            Push <small>make it a slider</small>
+          </button>
+        )}
+        {isWord && (
+          <>
+            <button type="button" onClick={steering((word) => applyEdit({ word }))}>
+              Remove <small>from the prompt too</small>
+            </button>
+            <div class="word-entry">
+              <WordField name="other" label="Swap for" />
+              <button type="submit">Swap</button>
+            </div>
+          </>
+        )}
+        {token && (
+          <button type="button" onClick={() => act(() => togglePin(token.id, token.label))}>
+            {isPinned(token.id) ? "Unpin" : "Pin"} <small>follow it through the layers</small>
+          </button>
+        )}
+        <p role="status">{refusal.value}</p>
+      </form>
+    </div>
+  );
+}
+
+export function WordMenu() {
+  return opened.value && <Menu key={opened.value} of={opened.value} />;
+}

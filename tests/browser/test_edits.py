@@ -230,7 +230,7 @@ def test_what_cannot_run_is_refused_by_name(model, options, message):
 @on_cpu
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"lens": "other"}, 'no lens "other". It has: raw, tuned'), ({"other": True}, 'name is "other"')],
+    [({"lens": "other"}, 'no lens "other". It has: raw, jacobian, tuned'), ({"other": True}, 'name is "other"')],
 )
 def test_an_unknown_lens_is_refused(model, options, message):
     with pytest.raises(Error, match=message):

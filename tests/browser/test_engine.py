@@ -6,7 +6,6 @@ from playwright.sync_api import Error
 
 from steerscope.backends.loop_guard import REPEAT_LIMITS, LoopGuard
 from steerscope.core import Direction, Row
-from steerscope.reference import softmax
 from tests.support.parity import (
     assert_lenses_match,
     assert_run_matches,
@@ -141,16 +140,6 @@ def test_the_prompts_lens_pins_and_capture_match_the_reference(model, reference)
     np.testing.assert_allclose(pinned, probabilities[..., [9, 1000]].reshape(2, -1), rtol=1e-3)
     captured = model.call("capture", {"promptIds": PROMPT, "layers": [1]})["layers"]["1"]
     np.testing.assert_allclose(captured, residuals[:, 2].ravel(), atol=1e-4)
-
-
-def test_the_tuned_lens_is_pythons_and_comes_only_when_asked_for(model, reference, tiny_site):
-    [chunk] = read_manifest(tiny_site).lenses["tuned"].translator.chunks
-    assert not any(chunk.path in str(request) for request in model.host.requests)
-    readings = model.call("readPromptLens", {"promptIds": PROMPT, "positions": [5], "tuned": True})
-    assert any(chunk.path in str(request) for request in model.host.requests)
-    lens = shipped_model(tiny_site).lenses["tuned"]
-    logits = reference.logits(lens.translate(reference.forward(PROMPT)[[5]]))
-    assert_lenses_match(readings, softmax(logits / lens.temperature[:, None]))
 
 
 def test_the_newest_generation_wins_and_an_abort_ends_one_quietly(model):

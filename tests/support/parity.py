@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steerscope.reference import Reference, sum_sliders, top_tokens
+from steerscope.reference import Reference, softmax, sum_sliders, top_tokens
 from steerscope.site.manifest import Manifest
 from steerscope.site.project import open_project
 from tests.support.browser import new_visitor
@@ -66,10 +66,10 @@ def open_model(page, site, **options):
 
 
 @contextmanager
-def open_without_fallback(browser, site, backend):
+def open_without_fallback(browser, site, backend, **more):
     """In float32, for a new visitor. At the end the model must still run in the way that was asked for."""
     options = {"backend": backend, "precision": "float32"}
-    with new_visitor(browser) as visitor, open_model(visitor.new_page(), site, **options) as opened:
+    with new_visitor(browser) as visitor, open_model(visitor.new_page(), site, **options, **more) as opened:
         yield opened
         assert opened.status == {**options, "replay": backend == "webgpu", "notices": []}
 
@@ -130,6 +130,18 @@ def assert_lenses_match(lenses, probabilities):
     ids, probs = (np.reshape([lens[part] for lens in lenses], best.shape) for part in ("ids", "probs"))
     np.testing.assert_allclose(probs, best, rtol=0, atol=TOLERANCE)
     np.testing.assert_allclose(np.take_along_axis(probabilities, ids, -1), best, rtol=TIE, atol=1e-12)
+    assert (np.diff(np.sort(ids)) > 0).all(), "a token is listed twice"
+
+
+def assert_scores_match(lenses, scores):
+    """`scores` is [positions, levels, vocabulary]."""
+    _, best = top_tokens(scores)
+    ids, found, probs = (
+        np.reshape([lens[p] for lens in lenses], best.shape) for p in ("ids", "scores", "probs")
+    )
+    np.testing.assert_allclose(found, best, rtol=0, atol=TOLERANCE)
+    np.testing.assert_allclose(np.take_along_axis(scores, ids, -1), best, rtol=0, atol=TOLERANCE)
+    np.testing.assert_allclose(probs, np.take_along_axis(softmax(scores), ids, -1), rtol=0, atol=TOLERANCE)
     assert (np.diff(np.sort(ids)) > 0).all(), "a token is listed twice"
 
 

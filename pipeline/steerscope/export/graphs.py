@@ -8,7 +8,6 @@ from steerscope.export.edits import EditTable
 from steerscope.export.layers import Precision, Residual, Target
 from steerscope.export.network import TOP, Distribution, Lengths, ModelGraph, Steer
 from steerscope.export.tensors import Tensors
-from steerscope.methods.lenses.tuned import TunedLens
 
 
 def gpu_prefill(tensors: Tensors, precision: Precision, edits: bool = False) -> onnx.ModelProto:
@@ -68,47 +67,35 @@ def cpu_step(tensors: Tensors, unpacked: bool, edits: bool = False) -> onnx.Mode
     return g.model()
 
 
-def gpu_lens(tensors: Tensors) -> onnx.ModelProto:
-    """Follows a step, whose logits are the last level's.
+def gpu_lens(tensors: Tensors, fitted: bool = False) -> onnx.ModelProto:
+    """Follows a step, whose logits are the last level's. A `fitted` lens's translator comes between them.
 
     The head works in tiles of 16 levels, so to leave that one out can save a whole tile.
     """
     g = Builder("lens")
     net, layers = ModelGraph(g, tensors, Target("float32", "inputs")), tensors.shape.layers
-    residuals = g.input("residuals", np.float32, ["rows", layers + 1, tensors.shape.hidden_size])
+    source = "translated" if fitted else "residuals"
+    residuals = g.input(source, np.float32, ["rows", layers + 1, tensors.shape.hidden_size])
     earlier = g.op("Slice", residuals, g.constant([0]), g.constant([layers]), g.constant([1]))
     sizes = g.constant([layers, tensors.shape.hidden_size])
     net.fix_residual_shape(g.op("Concat", _size(g, residuals, 0), sizes, axis=0), np.float32)
     last = g.input("logits", np.float32, ["rows", 1, tensors.padded_token_count])
-    _add_lens(net, net.softmax(g.op("Concat", net.readout(earlier), last, axis=1)))
+    logits = g.op("Concat", net.readout(earlier), last, axis=1)
+    _add_lens(net, net.softmax(_scores(net, logits) if fitted else logits))
     return g.model()
 
 
 def readout(tensors: Tensors, target: Target) -> onnx.ModelProto:
-    """The lens of kept residuals, with a fitted lens's temperatures and pinned tokens."""
+    """Any lens of kept residuals, after its translator if it has one, with pinned tokens."""
     g = Builder("readout")
     net, levels = ModelGraph(g, tensors, target), tensors.shape.layers + 1
     residuals = g.input("residuals", np.float32, ["rows", levels, tensors.shape.hidden_size])
-    softmax = net.softmax(net.readout(residuals, g.input("temperature", np.float32, [levels, 1])))
-    pinned = g.op("Gather", softmax.weights, g.input("pinned_ids", np.int32, ["pinned"]), axis=2)
-    g.output("pinned_probs", g.op("Div", pinned, softmax.total), np.float32, ["rows", levels, "pinned"])
+    softmax = net.softmax(_scores(net, net.readout(residuals)))
+    pinned = g.input("pinned_ids", np.int32, ["pinned"])
+    weights, scores = (g.op("Gather", values, pinned, axis=2) for values in (softmax.weights, softmax.scores))
+    g.output("pinned_probs", g.op("Div", weights, softmax.total), np.float32, ["rows", levels, "pinned"])
+    g.output("pinned_scores", scores, np.float32, ["rows", levels, "pinned"])
     _add_lens(net, softmax)
-    return g.model()
-
-
-def translator(lens: TunedLens) -> onnx.ModelProto:
-    """A fitted lens, with its weights: it rewrites residuals on their way to the readout."""
-    g = Builder("translator")
-    levels, hidden = lens.bias.shape
-    down, up, bias, temperature = (
-        g.cast(g.constant(array, np.float16), np.float32)
-        for array in (lens.down, lens.up, lens.bias, lens.temperature[:, None])
-    )
-    residuals = g.input("residuals", np.float32, ["rows", levels, hidden])
-    x = g.op("RMSNormalization", residuals, g.constant(np.ones(hidden), np.float32), epsilon=1e-12)
-    change = g.reshape(g.op("MatMul", g.op("MatMul", g.unsqueeze(x, 2), down), up), 0, 0, -1)
-    g.output("translated", g.op("Add", g.op("Add", x, change), bias), np.float32, ["rows", levels, hidden])
-    g.output("temperature", temperature, np.float32, [levels, 1])
     return g.model()
 
 
@@ -173,11 +160,20 @@ def _add_readings(net: ModelGraph, levels: list[str]) -> None:
     g.output("readings", readings, np.float32, ["rows", "positions", "readers"])
 
 
+def _scores(net: ModelGraph, logits: str) -> str:
+    """A lens's gain and offset have one column, or one for each token."""
+    g = net.graph
+    shape: list[int | str] = [net.tensors.shape.layers + 1, "columns"]
+    gain, offset = (g.input(name, np.float32, shape) for name in ("gain", "offset"))
+    return g.op("Add", g.op("Mul", logits, gain), offset)
+
+
 def _add_lens(net: ModelGraph, softmax: Distribution) -> None:
-    ids, probs = net.top_tokens(softmax)
+    ids, scores, probs = net.top_tokens(softmax)
     shape: list[int | str] = ["rows", net.tensors.shape.layers + 1, TOP]
     net.graph.output("lens_ids", ids, np.int32, shape)
     net.graph.output("lens_probs", probs, np.float32, shape)
+    net.graph.output("lens_scores", scores, np.float32, shape)
 
 
 def _last(g: Builder, value: str) -> str:

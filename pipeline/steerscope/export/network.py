@@ -29,6 +29,7 @@ class Lengths:
 class Distribution:
     """A softmax before its division, which only the few tokens that are read need."""
 
+    scores: str
     weights: str
     total: str
     group_maxima: str
@@ -60,22 +61,22 @@ class ModelGraph(Layers):
             mask = self.graph.op("Concat", zeros, self._filled(padding, -1e30), axis=0)
         return self.linear(normed, tensors.head, bias=mask)
 
-    def readout(self, residuals: str, temperature: str = ABSENT) -> str:
+    def readout(self, residuals: str) -> str:
         """float32 [n, levels, hidden] to each level's logits."""
         g = self.graph
         scale = g.constant(self.tensors.small["final_norm"], np.float32)
         _, normed = self.add_and_norm(Residual(residuals), scale)
-        return self.logits(g.op("Div", normed, temperature) if temperature else normed)
+        return self.logits(normed)
 
-    def softmax(self, logits: str) -> Distribution:
-        """Of `logits`, [n, levels, padded vocabulary]."""
+    def softmax(self, scores: str) -> Distribution:
+        """Of `scores`, [n, levels, padded vocabulary]."""
         g = self.graph
-        maxima = self._reduce_groups("ReduceMax", logits, 0, 0)
-        weights = g.op("Exp", g.op("Sub", logits, g.op("ReduceMax", maxima, g.constant([-1]))))
-        return Distribution(weights, self._reduce("ReduceSum", weights, 0, 0), maxima)
+        maxima = self._reduce_groups("ReduceMax", scores, 0, 0)
+        weights = g.op("Exp", g.op("Sub", scores, g.op("ReduceMax", maxima, g.constant([-1]))))
+        return Distribution(scores, weights, self._reduce("ReduceSum", weights, 0, 0), maxima)
 
-    def top_tokens(self, softmax: Distribution) -> tuple[str, str]:
-        """The exact top ten, which lie in the ten groups with the greatest maxima.
+    def top_tokens(self, softmax: Distribution) -> tuple[str, str, str]:
+        """The ids, scores and probabilities of the exact top ten, which lie in the ten best groups.
 
         One TopK over the whole vocabulary would take some 170 dispatches.
         """
@@ -83,10 +84,10 @@ class ModelGraph(Layers):
         wanted = min(TOP, self.tensors.padded_token_count // GROUP)
         _, groups = g.ops("TopK", 2, softmax.group_maxima, g.constant([wanted]))
         candidates = g.reshape(g.op("Gather", g.reshape(self._every_id(), -1, GROUP), groups), 0, 0, -1)
-        weights = g.op("GatherElements", softmax.weights, g.cast(candidates, np.int32), axis=-1)
-        weights, best = g.ops("TopK", 2, weights, g.constant([TOP]))
+        scores = g.op("GatherElements", softmax.scores, g.cast(candidates, np.int32), axis=-1)
+        scores, best = g.ops("TopK", 2, scores, g.constant([TOP]))
         ids = g.cast(g.op("GatherElements", candidates, best, axis=-1), np.int32)
-        return ids, g.op("Div", weights, softmax.total)
+        return ids, scores, g.op("Div", g.op("GatherElements", softmax.weights, ids, axis=-1), softmax.total)
 
     def mark_repeat(self, penalties: str, previous: str, penalty: str) -> str:
         """`penalties` [rows, vocabulary], with `penalty` at each row's previous token."""

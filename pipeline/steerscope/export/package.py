@@ -1,8 +1,10 @@
 """Writes graphs and weights out: as a site's assets, or as one ONNX file."""
 
-from collections.abc import Sequence
+import gzip
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from steerscope.export import graphs
@@ -20,9 +22,10 @@ from steerscope.export.schema import (
     Network,
     StoredTensor,
     TensorSet,
+    TranslatorAssets,
 )
 from steerscope.export.tensors import Tensors, always_float32, arrange
-from steerscope.methods.lenses.tuned import TunedLens
+from steerscope.export.translator import FittedLens, translator_arrays, translator_graph
 from steerscope.methods.means import default_layer
 from steerscope.quantise import QuantisedWeights
 
@@ -51,15 +54,18 @@ def export_network(
         default_layer=default_layer(shape.layers),
         edits_per_layer=EDITS_PER_LAYER,
         float16_safe=float16_safe,
-        weights=_write_weights(tensors, root),
+        weights=_write_tensors(tensors.shared, root),
         graphs=_write_graphs(tensors, root),
         known_answer=answer,
     )
 
 
-def export_translator(lens: TunedLens, root: Path) -> Asset:
-    """Writes the graph of a fitted `lens` under the site's folder `root`."""
-    return _write_graph(graphs.translator(lens), root)
+def export_translator(lens: FittedLens, weights: QuantisedWeights, root: Path) -> TranslatorAssets:
+    """Writes a fitted `lens`, for a model with these `weights`, under the site's folder `root`."""
+    return TranslatorAssets(
+        graph=_write_graph(translator_graph(lens), root),
+        weights=_write_tensors(translator_arrays(lens, weights), root, gzipped=True),
+    )
 
 
 def export_onnx(
@@ -77,13 +83,13 @@ def export_onnx(
     return partial.replace(folder / "model.onnx")
 
 
-def _write_weights(tensors: Tensors, root: Path) -> TensorSet:
+def _write_tensors(arrays: Mapping[str, np.ndarray], root: Path, gzipped: bool = False) -> TensorSet:
     content, listed = bytearray(), []
-    for name, array in tensors.shared.items():
+    for name, array in arrays.items():
         listed.append(
             StoredTensor(
                 name=name,
-                dtype="uint8" if array.dtype == "uint8" else "float16",
+                dtype=array.dtype.name,
                 always_float32=always_float32(name),
                 shape=list(array.shape),
                 offset=len(content),
@@ -91,12 +97,14 @@ def _write_weights(tensors: Tensors, root: Path) -> TensorSet:
             )
         )
         content += array.tobytes() + bytes(-array.nbytes % ALIGNMENT)
-    return TensorSet(asset=write_asset(content, root), tensors=listed)
+    stored = gzip.compress(content, compresslevel=6, mtime=0) if gzipped else content
+    return TensorSet(asset=write_asset(stored, root), tensors=listed)
 
 
 def _write_graphs(tensors: Tensors, root: Path) -> GraphAssets:
-    # These two are float32 at either precision.
+    # These are float32 at either precision.
     lens = _write_graph(graphs.gpu_lens(tensors), root)
+    fitted_lens = _write_graph(graphs.gpu_lens(tensors, fitted=True), root)
     readout = _write_graph(graphs.readout(tensors, Target("float32", "inputs")), root)
 
     def on_gpu(precision: Precision) -> GpuGraphs:
@@ -105,6 +113,7 @@ def _write_graphs(tensors: Tensors, root: Path) -> GraphAssets:
             step=_write_graph(graphs.gpu_step(tensors, precision), root),
             single_row_step=_write_graph(graphs.gpu_step(tensors, precision, single_row=True), root),
             lens=lens,
+            fitted_lens=fitted_lens,
             readout=readout,
         )
 

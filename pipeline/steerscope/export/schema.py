@@ -9,7 +9,7 @@ class StoredTensor(Schema):
     """One tensor's place among the weights. `offset` and `size` are in bytes."""
 
     name: str
-    dtype: Literal["uint8", "float16"]
+    dtype: Literal["uint8", "int8", "float16", "float32"]
     always_float32: bool
     """Whether float16 values are widened for the float16 graphs too."""
     shape: list[int]
@@ -24,6 +24,15 @@ class TensorSet(Schema):
     tensors: list[StoredTensor]
 
 
+class TranslatorAssets(Schema):
+    """A fitted lens."""
+
+    graph: Asset
+    """Rewrites residuals on their way to the readout."""
+    weights: TensorSet
+    """Gzipped as a whole. A tensor NAME.scale multiplies NAME, with broadcasting."""
+
+
 class GpuGraphs(Schema):
     """What WebGPU loads, at one precision."""
 
@@ -31,6 +40,7 @@ class GpuGraphs(Schema):
     step: Asset
     single_row_step: Asset
     lens: Asset
+    fitted_lens: Asset
     readout: Asset
 
 

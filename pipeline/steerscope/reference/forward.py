@@ -111,11 +111,11 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def top_tokens(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ids and values [..., 10] of the largest `probabilities`, best first. Ties go to the lower id."""
-    ids = np.sort(np.argpartition(probabilities, -TOP)[..., -TOP:])
-    ids = np.take_along_axis(ids, np.argsort(-np.take_along_axis(probabilities, ids, -1), stable=True), -1)
-    return ids.astype(np.int32), np.take_along_axis(probabilities, ids, -1)
+def top_tokens(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and values [..., 10] of the largest `scores`, best first. Ties go to the lower id."""
+    ids = np.sort(np.argpartition(scores, -TOP)[..., -TOP:])
+    ids = np.take_along_axis(ids, np.argsort(-np.take_along_axis(scores, ids, -1), stable=True), -1)
+    return ids.astype(np.int32), np.take_along_axis(scores, ids, -1)
 
 
 def _rotate(x: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> np.ndarray:

@@ -1,12 +1,13 @@
 /** Checks a row's sliders or edits, and turns them into what a back end runs. */
 
 import type { Network } from "../manifest";
-import type { Edit, Positions, RowSettings } from "./api";
+import type { Ablate, Edit, Positions, RowSettings, Swap } from "./api";
 import type { RowSteering } from "./backend/backend";
 import { layersOf, type Term, UNBOUNDED } from "./backend/terms";
 import { checkChoice, checkInteger, checkList, checkNames, checkNumber, refuse } from "./checks";
 import { MAX_STRENGTH, type Sliders } from "./sliders";
-import { lengthOf, scaled } from "./vectors";
+import { dot, lengthOf, scaled } from "./vectors";
+import type { Word } from "./word";
 
 const MAX_EDITS = 256;
 /** Far above any residual's length, and far enough below float32's limit that products stay finite. */
@@ -18,9 +19,9 @@ type Parts = Pick<Term, "read" | "write"> & Partial<Pick<Term, "offset" | "low" 
 /** The options of each kind of edit, beside `layers`, `positions` and `strength`. */
 const KINDS = {
   add: [],
-  ablate: [],
+  ablate: ["write"],
   clamp: ["low", "high"],
-  swap: [],
+  swap: ["write"],
   read: ["write", "slope", "offset", "low", "high"],
 };
 
@@ -49,11 +50,17 @@ export class RowCompiler {
 
   private append(edit: Edit, terms: Term[], added?: RowSteering["added"]): void {
     const name = firstSlider(edit);
-    const given = edit.layers === undefined ? this.sliders.layersOf(name, this.moved) : edit.layers;
+    const word = "ablate" in edit || "swap" in edit ? this.sliders.word(name) : undefined;
+    const own =
+      word && !Object.hasOwn(this.moved, name) ? word.swapLayers : this.sliders.layersOf(name, this.moved);
+    const { layers = own } = edit;
     const { strength = 1, positions = "add" in edit ? "generated_tokens" : "all" } = edit;
     const strengths = this.strengths(strength, positions);
+    // The first token is an attention sink, whose residual is huge and says nothing of words.
+    if (word && typeof strength === "number" && (positions === "all" || positions === "prompt"))
+      strengths[0] = 0;
     const isSliderAdd = "add" in edit && positions === "generated_tokens" && typeof strength === "number";
-    for (const layer of this.sliders.checkLayers(name, given)) {
+    for (const layer of this.sliders.checkLayers(name, layers, word?.swapLayers)) {
       // A step adds a row's summed vector in one dispatch, before the layer's terms.
       if (added && isSliderAdd && !layersOf(terms).includes(layer)) {
         this.sliders.addTo(added, name, layer, strength);
@@ -90,7 +97,7 @@ export class RowCompiler {
     // These are the terms of Python's `Edit.terms`, in the same order.
     const removing = (unit: Float32Array, beyond = 0) =>
       term({ read: unit, write: scaled(unit, -1), offset: -beyond });
-    if ("ablate" in edit) return [removing(sliders.unit(edit.ablate, layer))];
+    if ("ablate" in edit || "swap" in edit) return [term(this.removal(edit, layer))];
     if ("clamp" in edit) {
       const [unit, { low, high }] = [sliders.unit(edit.clamp, layer), checkBounds(edit)];
       if (low === -UNBOUNDED && high === UNBOUNDED) refuse("A clamp needs `low`, `high` or both.");
@@ -104,18 +111,30 @@ export class RowCompiler {
         refuse("A clamp between two bounds takes no strength above 1, which could pass the other.");
       return terms;
     }
-    if ("swap" in edit) {
-      // To exchange the components along two unit vectors is to reflect in the plane halfway between them.
-      const [one, other] = edit.swap.map((name) => sliders.unit(name, layer));
-      const between = one.map((value, at) => value - other[at]);
-      const length = lengthOf(between);
-      if (length < 1e-4)
-        refuse(`"${edit.swap.join('" and "')}" point the same way, so they cannot be swapped.`);
-      return [term({ read: scaled(between, 1 / length), write: scaled(between, -2 / length) })];
-    }
     const read = scaled(sliders.vector(edit.read, layer), checkValue("slope", edit.slope ?? 1));
     const offset = checkValue("offset", edit.offset ?? 0);
     return [term({ read, write: sliders.vector(edit.write, layer), offset, ...checkBounds(edit) })];
+  }
+
+  /** To exchange the components along two unit vectors is to take twice that along their difference away. */
+  private removal(edit: Ablate | Swap, layer: number): Parts {
+    const { sliders } = this;
+    const names = "swap" in edit ? edit.swap : [edit.ablate];
+    const word = sliders.word(names[0]);
+    const [one, other] = names.map((name) =>
+      word ? this.wordOf(name).axis(layer) : sliders.unit(name, layer),
+    );
+    const axis = other ? one.map((value, at) => value - other[at]) : one;
+    const length = lengthOf(axis);
+    if (length < 1e-4) refuse(`"${names.join('" and "')}" point the same way, so they cannot be swapped.`);
+    const read = scaled(axis, 1 / length);
+    const write = scaled(edit.write === undefined ? read : sliders.unit(edit.write, layer), other ? -2 : -1);
+    // Of a word, only what a residual has beyond the mean one is taken.
+    return { read, write, ...(word && { offset: -dot(read, word.centre(layer)), low: 0 }) };
+  }
+
+  private wordOf(name: string): Word {
+    return this.sliders.word(name) ?? refuse(`A word is swapped for another word, and "${name}" is not one.`);
   }
 
   /** For each position of the context. */
@@ -148,6 +167,12 @@ export class RowCompiler {
     if (new Set(indices).size < indices.length) refuse("An edit names a position twice.");
     return indices;
   }
+}
+
+/** The sliders that these rows remove or swap. Rows of a wrong form are refused later, by the compiler. */
+export function removedOrSwapped(rows: unknown): string[] {
+  const edits = Array.isArray(rows) ? rows.flat() : [];
+  return edits.flatMap((edit) => edit?.ablate ?? edit?.swap ?? []);
 }
 
 /** Checks the edit's form, and gives the slider whose layers it takes by default. */

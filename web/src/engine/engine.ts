@@ -17,10 +17,12 @@ import { allFinite, overflowed, partOf } from "./backend/backend";
 import { type EditedPrompt, samePrompt } from "./backend/terms";
 import { checkIndices, checkInteger, checkNames, MAX_ROWS, PROMPT_OPTIONS, refuse } from "./checks";
 import { openDownloads } from "./download";
-import { RowCompiler } from "./edits";
+import { RowCompiler, removedOrSwapped } from "./edits";
 import { SteerscopeError } from "./errors";
 import { fitDirection, samplesOf } from "./fit";
-import { Generation } from "./generation";
+import { Generation, lensToStream } from "./generation";
+import { meanHeadRow } from "./head";
+import { type FittedLens, Lenses } from "./lenses";
 import { Loader } from "./loader";
 import { Pace } from "./pace";
 import { assetsFor, findRoutes, vectorAssets } from "./plan";
@@ -30,10 +32,11 @@ import { Readers } from "./readers";
 import { Sliders } from "./sliders";
 import { Supervisor } from "./supervisor";
 import { Text } from "./text";
+import { checkWord, WORD_LENS, Word } from "./word";
 
 const KEPT_RUNS = 2;
 const MAX_PINNED = 16;
-const LENS_OPTIONS: (keyof LensOptions)[] = ["lens", "tuned", "pinned"];
+const LENS_OPTIONS: (keyof LensOptions)[] = ["lens", "tuned", "jacobian", "pinned"];
 
 export interface Listeners {
   onProgress(progress: Progress): void;
@@ -47,6 +50,8 @@ export class Engine {
   private readonly paces = new Map<number, Pace>();
   /** The requests whose directions are still wanted. */
   private readonly fits = new Set<number>();
+  /** The generations that are still waiting for a lens or a word, and have not been aborted. */
+  private readonly waiting = new Set<number>();
   private newest: Generation | undefined;
   private kept: Generation[] = [];
   private lastPrompt: (EditedPrompt & { residuals: Float32Array }) | undefined;
@@ -54,6 +59,7 @@ export class Engine {
   private constructor(
     private readonly manifest: Manifest,
     private readonly supervisor: Supervisor,
+    private readonly lenses: Lenses,
     readonly text: Text,
     readonly labels: Labels,
     readonly sliders: Sliders,
@@ -64,14 +70,16 @@ export class Engine {
     const rows = checkInteger("rows", settings.rows ?? 2, 1, MAX_ROWS);
     const downloads = await openDownloads(siteUrl, manifest);
     const { routes } = await findRoutes(manifest, settings);
-    const loader = new Loader(downloads, assetsFor(manifest, routes[0]), listeners.onProgress);
+    const loader = new Loader(downloads, assetsFor(manifest, routes[0], settings.lens), listeners.onProgress);
+    const lenses = new Lenses(manifest, loader);
+    const lens = () => lenses.open(settings.lens);
     const sliders = new Sliders(manifest.network);
     const announce = () =>
       listeners.onStatus({ ...supervisor.status, cached: downloads.cached, sliders: sliders.list });
     const replay = settings.replay ?? true;
     const supervisor = new Supervisor(
       routes,
-      { manifest, loader, rows, replay, onFatal: listeners.onFatal },
+      { manifest, loader, rows, lens, replay, onFatal: listeners.onFatal },
       announce,
     );
 
@@ -91,24 +99,30 @@ export class Engine {
         ),
       ),
       supervisor.start(),
+      lens(),
     ]);
     for (const [at, slider] of manifest.sliders.entries()) {
       const [high, low] = vectors[at];
       sliders.addShipped(slider, high, low);
     }
     announce();
-    return new Engine(manifest, supervisor, text, labels, sliders, announce);
+    return new Engine(manifest, supervisor, lenses, text, labels, sliders, announce);
   }
 
   async generate(run: number, settings: GenerateSettings, emit: (step: Step) => void): Promise<void> {
-    const generation = new Generation(
-      run,
-      this.encode(settings),
-      settings,
-      this.manifest,
-      this.sliders,
-      this.text,
-    );
+    const { manifest, sliders, text } = this;
+    const ids = this.encode(settings);
+    const needs = [
+      this.lenses.open(lensToStream(settings, manifest)),
+      this.readyWords(settings.rows),
+    ] as const;
+    this.waiting.add(run);
+    const [lens] = await Promise.all(needs).catch((error) => {
+      this.waiting.delete(run);
+      throw error;
+    });
+    if (!this.waiting.delete(run) || run < (this.newest?.run ?? run)) return;
+    const generation = new Generation(run, ids, settings, manifest, sliders, text, lens);
     if (this.newest) this.newest.aborted = true;
     this.newest = generation;
     const pace = this.paces.get(generation.rowCount) ?? new Pace();
@@ -124,6 +138,7 @@ export class Engine {
 
   abort(request: number): void {
     if (this.newest?.run === request) this.newest.aborted = true;
+    this.waiting.delete(request);
     this.fits.delete(request);
   }
 
@@ -135,7 +150,7 @@ export class Engine {
   }
 
   async readPromptLens(where: Argument<"readPromptLens">) {
-    const prompt = this.editedPrompt(where, ["positions", ...LENS_OPTIONS]);
+    const prompt = await this.editedPrompt(where, ["positions", ...LENS_OPTIONS]);
     const { length } = prompt.ids;
     const positions = checkIndices("positions", where.positions, length);
     const residuals = await this.residuals(prompt);
@@ -146,7 +161,7 @@ export class Engine {
   }
 
   async readPrompt(what: Argument<"readPrompt">) {
-    const prompt = this.editedPrompt(what, ["read"]);
+    const prompt = await this.editedPrompt(what, ["read"]);
     const readers = new Readers(what.read, this.sliders);
     const residuals = await this.residuals(prompt);
     return prompt.ids.map((id, at, ids) => ({
@@ -157,7 +172,7 @@ export class Engine {
 
   async capture(what: Argument<"capture">) {
     const { layers: count, hiddenSize } = this.manifest.network;
-    const prompt = this.editedPrompt(what, ["layers"]);
+    const prompt = await this.editedPrompt(what, ["layers"]);
     const { ids } = prompt;
     const wanted = checkIndices("layers", what.layers, count);
     const residuals = await this.residuals(prompt);
@@ -186,6 +201,11 @@ export class Engine {
         this.fits.delete(request),
       );
       added = this.sliders.add(source.name, fitted, [layer]);
+    } else if ("word" in source) {
+      checkNames("An option's name", source, ["name", "word"]);
+      const word = checkWord(source.word);
+      const { layers, usable } = this.words;
+      added = this.sliders.addWord({ name: source.name, layers, usable, word }, await this.makeWord(word));
     } else {
       added = this.sliders.add(source.name, source.direction, source.layers);
     }
@@ -193,21 +213,39 @@ export class Engine {
     return added;
   }
 
-  private throughLens(residuals: Float32Array[], options: LensOptions): Promise<LensReading[]> {
-    const { tuned, lens = tuned ? "tuned" : RAW_LENS, pinned = [] } = options;
-    const { lenses, network } = this.manifest;
-    checkIndices("pinned", pinned, network.tokenCount, MAX_PINNED);
-    if (tuned && lens !== "tuned") refuse(`\`tuned\` and the ${lens} lens were both asked for. Choose one.`);
-    if (!Object.hasOwn(lenses, lens)) {
-      refuse(`This site has no lens "${lens}". It has: ${Object.keys(lenses).join(", ")}.`);
-    }
-    return this.supervisor.readLens(residuals, lens, pinned);
+  private get words() {
+    return this.manifest.words ?? refuse("This site was built without the Jacobian lens, which words need.");
+  }
+
+  private async makeWord(text: string): Promise<Word> {
+    const ids = this.text.tokenize(` ${text}`);
+    const [lens, row] = await Promise.all([
+      this.lenses.open(WORD_LENS),
+      this.supervisor.read((backend) => meanHeadRow(backend, this.manifest.network, ids)),
+    ]);
+    return new Word(lens as FittedLens, row, this.words.swapLayers);
+  }
+
+  private async readyWords(rows: unknown): Promise<void> {
+    for (const name of removedOrSwapped(rows))
+      await this.sliders.completeWord(name, (text) => this.makeWord(text));
+  }
+
+  private async throughLens(residuals: Float32Array[], options: LensOptions): Promise<LensReading[]> {
+    const { tuned, jacobian, pinned = [] } = options;
+    checkIndices("pinned", pinned, this.manifest.network.tokenCount, MAX_PINNED);
+    const named = [options.lens, tuned ? "tuned" : undefined, jacobian ? "jacobian" : undefined];
+    const [name = RAW_LENS, other] = new Set(named.filter((name) => name !== undefined));
+    if (other) refuse(`The ${name} lens and the ${other} lens were both asked for. Choose one.`);
+    const lens = await this.lenses.open(name);
+    return this.supervisor.read(({ readout }) => readout.read(residuals, lens, pinned));
   }
 
   /** For a call that runs a prompt and no reply. `others` are the names of its further options. */
-  private editedPrompt(options: Prompt & Edited, others: string[]): EditedPrompt {
+  private async editedPrompt(options: Prompt & Edited, others: string[]): Promise<EditedPrompt> {
     const ids = this.encode(options);
     checkNames("An option's name", options, [...PROMPT_OPTIONS, "edits", ...others]);
+    await this.readyWords([options.edits]);
     const compiler = new RowCompiler(this.manifest.network, this.sliders, ids.length, ids.length);
     return { ids, terms: compiler.termsOf(options.edits ?? []) };
   }

@@ -1,8 +1,10 @@
 /** One call of `generate`: its checked settings, its decode loop, and the residuals that it keeps. */
 
 import type { Manifest } from "../manifest";
+import { RAW_LENS } from "../raw-lens";
 import type { RowStep, Step } from "./api";
 import {
+  type AnyLens,
   allFinite,
   type Backend,
   lensAt,
@@ -37,6 +39,7 @@ const OPTIONS: (keyof GenerateSettings)[] = [
   "layers",
   "maxTokens",
   "lens",
+  "autoLens",
   "forceTokens",
   "temperature",
   "seed",
@@ -52,6 +55,12 @@ interface Row {
   finished: boolean;
 }
 
+/** The name of the lens that these settings ask for. Without one, the raw lens is ready and goes unused. */
+export function lensToStream({ lens = true }: GenerateSettings, { lenses }: Manifest): string {
+  checkChoice("lens", lens, [true, false, "auto", ...Object.keys(lenses)]);
+  return typeof lens === "string" && lens !== "auto" ? lens : RAW_LENS;
+}
+
 export class Generation {
   aborted = false;
   private readonly steering: RowSteering[];
@@ -59,7 +68,7 @@ export class Generation {
   private readonly rows: Row[];
   private readonly forced: number[];
   private readonly maxTokens: number;
-  private readonly lens: boolean | "auto";
+  private readonly streams: boolean | "auto";
   private readonly temperature: number;
   private readonly seed: number;
   private readonly penalty: number;
@@ -73,10 +82,18 @@ export class Generation {
     private readonly manifest: Manifest,
     sliders: Sliders,
     text: Text,
+    /** The one that `lensToStream` names. */
+    private readonly streamed: AnyLens,
   ) {
     const { network, decoding } = manifest;
     checkNames("An option's name", settings, OPTIONS);
-    const { rows = [{}], forceTokens = [], lens = true, temperature = 0 } = settings;
+    const {
+      rows = [{}],
+      forceTokens = [],
+      lens = true,
+      autoLens = lens === "auto",
+      temperature = 0,
+    } = settings;
     this.forced = checkIndices("forceTokens", forceTokens, network.tokenCount, network.contextLength);
     const wanted = settings.maxTokens ?? (forceTokens.length || decoding.maxTokens);
     const room = network.contextLength - promptIds.length + 1;
@@ -91,8 +108,8 @@ export class Generation {
     checkChoice("loopGuard", loopGuard, [true, false]);
     const limits = loopGuard ? decoding.repeatLimits : [];
     this.rows = rows.map(() => ({ text: text.stream(), guard: new LoopGuard(limits), finished: false }));
-    checkChoice("lens", lens, [true, false, "auto"]);
-    this.lens = lens;
+    checkChoice("autoLens", autoLens, [true, false]);
+    this.streams = lens !== false && (autoLens ? "auto" : true);
     this.temperature = checkNumber("temperature", temperature, 0, 100);
     this.seed = checkInteger(
       "seed",
@@ -110,14 +127,19 @@ export class Generation {
   /** Called again after an overflow, it feeds the new back end the tokens so far and goes on from there. */
   async decode(backend: Backend, pace: Pace, emit: (step: Step) => void): Promise<void> {
     if (this.aborted) return;
-    const decoder = await backend.begin(this.promptIds.slice(0, -1), this.steering, this.penalty > 1);
+    const decoder = await backend.begin(
+      this.promptIds.slice(0, -1),
+      this.steering,
+      this.penalty > 1,
+      this.streamed,
+    );
     const inFlight: Promise<StepOutput>[] = [];
     let lastArrival = 0;
     // Steps that are left in flight need no waiting for: the next run's queue up behind them.
     for (let index = 0; !this.aborted && this.rows.some((row) => !row.finished); index++) {
       const ahead = Math.min(pace.stepsInFlight(decoder.lookahead, index), this.horizon - index);
       while (inFlight.length < ahead) {
-        const lens = this.lens === "auto" ? pace.affordsLens : this.lens;
+        const lens = this.streams === "auto" ? pace.affordsLens : this.streams;
         const pending = decoder.step(this.inputAt(index + inFlight.length, lens));
         pending.catch(() => {}); // It is thrown when its turn comes.
         inFlight.push(pending);
@@ -157,7 +179,7 @@ export class Generation {
     );
   }
 
-  private inputAt(index: number, lens: boolean, withBans = false): StepInput {
+  private inputAt(index: number, withLens: boolean, withBans = false): StepInput {
     const given = index === 0 ? this.promptIds.at(-1) : this.forced[index - 1];
     return {
       tokens: given === undefined ? (this.history[index - 1]?.tokens ?? null) : this.rows.map(() => given),
@@ -165,7 +187,7 @@ export class Generation {
       // The penalty is for the token being fed, and the first of those belongs to the prompt.
       penalty: index === 0 ? 1 : this.penalty,
       offsets: this.temperature > 0 || withBans ? this.offsetsAt(index, withBans) : null,
-      lens,
+      lens: withLens ? this.streamed : null,
     };
   }
 

@@ -16,7 +16,7 @@ export async function plan(options: LoadOptions = {}): Promise<Plan> {
   const manifest = await download.fetchManifest(siteUrl);
   const downloads = await download.openDownloads(siteUrl, manifest);
   const { routes, slowBecause } = await findRoutes(manifest, options);
-  const assets = assetsFor(manifest, routes[0]);
+  const assets = assetsFor(manifest, routes[0], options.lens);
   const downloadBytes = await downloads.missingBytes(assets);
   return { ...routes[0], slowBecause, totalBytes: totalBytes(assets), downloadBytes };
 }

@@ -1,8 +1,9 @@
 /** Which ways of running the model this browser has, known before anything large is downloaded. */
 
-import type { Asset, Manifest, Slider } from "../manifest";
+import type { Asset, Manifest, Slider, TranslatorAssets } from "../manifest";
+import { RAW_LENS } from "../raw-lens";
 import type { BackendName, LoadOptions, Precision } from "./api";
-import { checkChoice } from "./checks";
+import { checkChoice, refuse } from "./checks";
 import { SteerscopeError } from "./errors";
 
 export interface Route {
@@ -44,8 +45,10 @@ export async function findRoutes(
   return { routes, slowBecause };
 }
 
-/** Everything that loading by this route reads. */
-export function assetsFor({ network, runtime, tokenizer, sliders }: Manifest, route: Route): Asset[] {
+/** Everything that loading by this route, and with this lens, reads. */
+export function assetsFor(manifest: Manifest, route: Route, lens: string = RAW_LENS): Asset[] {
+  const { network, runtime, tokenizer, sliders } = manifest;
+  const translator = translatorOf(manifest, lens);
   const graphs = network.graphs[route.backend === "cpu" ? "cpu" : route.precision];
   const vectors = sliders.flatMap(vectorAssets);
   return [
@@ -54,7 +57,14 @@ export function assetsFor({ network, runtime, tokenizer, sliders }: Manifest, ro
     network.weights.asset,
     ...Object.values(graphs),
     ...vectors,
+    ...(translator ? [translator.graph, translator.weights.asset] : []),
   ];
+}
+
+/** The raw lens has none. A name that the site lacks is refused. */
+export function translatorOf({ lenses }: Manifest, name: string): TranslatorAssets | null {
+  if (Object.hasOwn(lenses, name)) return lenses[name].translator;
+  return refuse(`This site has no lens "${name}". It has: ${Object.keys(lenses).join(", ")}.`);
 }
 
 /** The high side's, and then the low side's where it has its own. */

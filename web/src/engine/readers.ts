@@ -17,10 +17,7 @@ export class Readers {
     this.readers = checkList("read", Object.entries(wanted), 0, MAX_READERS).map(([name, reader]) => {
       if (typeof reader !== "object" || !reader) refuse(form);
       checkNames(`An option of the reader "${name}"`, reader, ["slider", "layer"]);
-      const [layer, ...others] =
-        reader.layer === undefined ? sliders.layersOf(reader.slider, moved) : [reader.layer];
-      if (others.length > 0)
-        refuse(`"${reader.slider}" has several layers, so its reader needs a \`layer\`.`);
+      const { layer = Math.max(...sliders.layersOf(reader.slider, moved)) } = reader;
       return { name, layer, unit: sliders.unit(reader.slider, layer) };
     });
   }

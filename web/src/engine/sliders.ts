@@ -4,6 +4,7 @@ import type { Network, Slider } from "../manifest";
 import type { Direction, SliderInfo, Strengths } from "./api";
 import { checkChoice, checkInteger, checkList, checkNumber, refuse } from "./checks";
 import { lengthOf, scaled } from "./vectors";
+import type { Word } from "./word";
 
 /** Hundreds of times what leaves a reply coherent, and far below what overflows float32. */
 export const MAX_STRENGTH = 1000;
@@ -11,7 +12,7 @@ export const MAX_STRENGTH = 1000;
 type Shape = Pick<Network, "layers" | "hiddenSize">;
 
 export class Sliders {
-  private readonly known = new Map<string, { info: SliderInfo; direction: Direction }>();
+  private readonly known = new Map<string, { info: SliderInfo; direction: Direction; word?: Word }>();
 
   constructor(private readonly shape: Shape) {}
 
@@ -19,7 +20,7 @@ export class Sliders {
     return Array.from(this.known.values(), ({ info }) => info);
   }
 
-  addShipped({ name, layers, usable, vectorLayers }: Slider, high: Uint8Array, low?: Uint8Array): void {
+  addShipped({ name, layers, usable, word, vectorLayers }: Slider, high: Uint8Array, low?: Uint8Array): void {
     const width = this.shape.hiddenSize;
     const split = ({ buffer }: Uint8Array, among: number[]) =>
       Object.fromEntries(
@@ -30,7 +31,7 @@ export class Sliders {
       norms: {},
       ...(low && { lowVectors: split(low, layers) }),
     };
-    this.known.set(name, { info: { name, layers, usable }, direction });
+    this.known.set(name, { info: { name, layers, usable, ...(word && { word }) }, direction });
   }
 
   add(name: string, direction: Direction, layers?: number[]): Direction {
@@ -46,6 +47,23 @@ export class Sliders {
     const kept = { vectors, norms: direction.norms ?? {}, ...(lowVectors && { lowVectors }) };
     this.known.set(name, { info: { name, layers: steered, usable: null }, direction: kept });
     return kept;
+  }
+
+  addWord(info: SliderInfo, word: Word): Direction {
+    const direction = this.add(info.name, word.direction(info.layers));
+    this.known.set(info.name, { info, direction, word });
+    return direction;
+  }
+
+  /** A site's word sliders come as vectors only, which can be added. Other edits of them must wait for this. */
+  async completeWord(name: string, make: (text: string) => Promise<Word>): Promise<void> {
+    const slider = this.known.get(name);
+    if (slider?.info.word) slider.word ??= await make(slider.info.word);
+  }
+
+  /** Undefined for a slider that is no word. */
+  word(name: string): Word | undefined {
+    return this.find(name).word;
   }
 
   direction(name: string): Direction {

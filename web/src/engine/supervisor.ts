@@ -1,6 +1,6 @@
 /** Holds the back end, and moves to the next route when this one turns out to compute wrongly. */
 
-import type { LensReading, Status } from "./api";
+import type { Status } from "./api";
 import type { Backend, BackendSettings } from "./backend/backend";
 import { CpuBackend } from "./backend/cpu";
 import { SteerscopeError } from "./errors";
@@ -47,11 +47,11 @@ export class Supervisor {
     }
   }
 
-  /** Needs no turn, so it can run in the middle of a reply. */
-  async readLens(residuals: Float32Array[], lens: string, pinned: number[]): Promise<LensReading[]> {
+  /** For a task that changes nothing. It needs no turn, so it can run in the middle of a reply. */
+  async read<T>(task: (backend: Backend) => Promise<T>): Promise<T> {
     for (;;) {
       const opening = this.ready();
-      const [outcome] = await Promise.allSettled([(await opening).readout.read(residuals, lens, pinned)]);
+      const [outcome] = await Promise.allSettled([task(await opening)]);
       // A back end that was replaced meanwhile may have lost its weights halfway.
       if (opening !== this.opening) continue;
       if (outcome.status === "rejected") throw outcome.reason;

@@ -1,13 +1,18 @@
 /** What the engine asks of WebGPU and of the CPU alike. */
 
 import type { Manifest } from "../../manifest";
+import type { RAW_LENS } from "../../raw-lens";
 import type { Lens, LensReading, Precision } from "../api";
 import { SteerscopeError } from "../errors";
+import type { FittedLens } from "../lenses";
 import type { Loader } from "../loader";
 import type { EditedPrompt, Term } from "./terms";
 
 /** How many tokens a lens lists at each level. */
 export const TOP = 10;
+
+/** The raw lens needs nothing but the model. */
+export type AnyLens = FittedLens | typeof RAW_LENS;
 
 export interface RowSteering {
   /** By layer, the vector that is added from the last prompt token on. */
@@ -24,7 +29,8 @@ export interface StepInput {
   penalty: number;
   /** Flat [rows, padded vocabulary], added to the logits: sampling noise and the loop guard's bans. */
   offsets: Float32Array | null;
-  lens: boolean;
+  /** Null for none. A fitted lens must be the one that the decoder began with. */
+  lens: AnyLens | null;
 }
 
 export interface StepOutput {
@@ -51,8 +57,15 @@ export interface Decoder {
 }
 
 export interface LensReader {
-  /** Each of `residuals` is flat [levels, hidden]. `lens` is a name in the manifest. */
-  read(residuals: Float32Array[], lens: string, pinned: number[]): Promise<LensReading[]>;
+  /** Each of `residuals` is flat [levels, hidden]. */
+  read(residuals: Float32Array[], lens: AnyLens, pinned: number[]): Promise<LensReading[]>;
+}
+
+/** Bytes of one of the head's tensors. */
+export interface HeadPart {
+  name: string;
+  offset: number;
+  size: number;
 }
 
 export interface Backend {
@@ -60,9 +73,11 @@ export interface Backend {
   readonly replay: boolean;
   readonly readout: LensReader;
   /** Readies the rows to continue from `cachedIds`, which are run only if they or their edits are new. */
-  begin(cachedIds: number[], steering: RowSteering[], penalises: boolean): Promise<Decoder>;
+  begin(cachedIds: number[], steering: RowSteering[], penalises: boolean, lens: AnyLens): Promise<Decoder>;
   /** Flat [positions, levels, hidden]. */
   residuals(prompt: EditedPrompt): Promise<Float32Array>;
+  /** Each part comes in a buffer of its own. */
+  readHead(parts: HeadPart[]): Promise<Uint8Array[]>;
   dispose(): Promise<void>;
 }
 
@@ -70,13 +85,19 @@ export interface BackendSettings {
   manifest: Manifest;
   loader: Loader;
   rows: number;
+  /** The one to be ready to stream. */
+  lens(): Promise<AnyLens>;
   replay: boolean;
   onFatal(error: SteerscopeError): void;
 }
 
 /** One of `count` lenses that lie end to end. */
-export function lensAt({ ids, probs }: Lens, index: number, count: number): Lens {
-  return { ids: partOf(ids, index, count), probs: partOf(probs, index, count) };
+export function lensAt({ ids, scores, probs }: Lens, index: number, count: number): Lens {
+  return {
+    ids: partOf(ids, index, count),
+    scores: partOf(scores, index, count),
+    probs: partOf(probs, index, count),
+  };
 }
 
 export function partOf<Values extends Int32Array | Float32Array>(all: Values, index: number, count: number) {

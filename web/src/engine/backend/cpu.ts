@@ -1,17 +1,19 @@
 /** The WebAssembly back end: the same model, one ordinary run at a time. */
 
-import type { Network } from "../../manifest";
+import type { Manifest, Network } from "../../manifest";
+import { headTensors } from "../head";
 import { loadedSize } from "../loader";
 import {
   type Backend,
   type BackendSettings,
   type Decoder,
+  type HeadPart,
   ONE_AT_A_TIME,
   type RowSteering,
   type StepInput,
   type StepOutput,
 } from "./backend";
-import { Readout } from "./readout";
+import { Readout, type ReadoutParts } from "./readout";
 import { cacheNames, inputsOf, Runtime, type Session, type Tensors } from "./runtime";
 import { actingBefore, type EditedPrompt, EditTable, sharedLength } from "./terms";
 
@@ -45,6 +47,8 @@ export class CpuBackend implements Backend {
     /** Missing after a session could not be made, until the next run makes one. */
     private session: Session | undefined,
     readonly readout: Readout,
+    /** A copy of the head's tensors, if the site has words. Those in WebAssembly are out of reach. */
+    private readonly head: Map<string, Uint8Array>,
     private readonly settings: BackendSettings,
   ) {
     this.network = settings.manifest.network;
@@ -61,9 +65,9 @@ export class CpuBackend implements Backend {
       externalData,
       extra: UNPACK_ONCE,
     });
-    const readout = runtime.session(graphs.readout, { externalData });
-    await readout;
-    return new CpuBackend(runtime, step, new Readout(runtime, settings, alreadyOpen(readout)), settings);
+    const parts = readoutParts(runtime, await runtime.session(graphs.readout, { externalData }));
+    const readout = new Readout(runtime, manifest.network, parts);
+    return new CpuBackend(runtime, step, readout, headAmong(externalData, manifest), settings);
   }
 
   async begin(cachedIds: number[], steering: RowSteering[]): Promise<Decoder> {
@@ -84,7 +88,7 @@ export class CpuBackend implements Backend {
       return {
         chosen: outputs.chosen.data as Int32Array,
         residuals,
-        lens: lens ? await this.readout.readRows(residuals) : null,
+        lens: lens && (await this.readout.readJoined(residuals, lens)),
       };
     };
     return { lookahead: ONE_AT_A_TIME, step };
@@ -94,6 +98,12 @@ export class CpuBackend implements Backend {
     await hearMessages();
     const [{ residuals }] = await this.runPrompts([prompt]);
     return residuals.subarray(0, prompt.ids.length * this.positionSize);
+  }
+
+  async readHead(parts: HeadPart[]): Promise<Uint8Array[]> {
+    return parts.map(({ name, offset, size }) =>
+      (this.head.get(name) as Uint8Array).slice(offset, offset + size),
+    );
   }
 
   dispose(): Promise<void> {
@@ -232,7 +242,19 @@ function stepName({ weights }: Network) {
 }
 
 /** A closure made inside `open` would keep a second copy of the weights alive. */
-const alreadyOpen = (session: Promise<Session>) => () => session;
+function readoutParts(runtime: Runtime, session: Session): ReadoutParts {
+  return {
+    openSession: async () => session,
+    weights: {},
+    arraysOf: (lens) =>
+      runtime.allFloats(Object.fromEntries(Array.from(lens.inputs(), (array) => [array.name, array]))),
+  };
+}
+
+function headAmong(files: { path: string; data: Uint8Array }[], { network, words }: Manifest) {
+  const names = words ? headTensors(network).map(({ name }) => name) : [];
+  return new Map(files.filter(({ path }) => names.includes(path)).map(({ path, data }) => [path, data]));
+}
 
 async function readWeights({ loader, manifest: { network } }: BackendSettings) {
   const files = new Map(

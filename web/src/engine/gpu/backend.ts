@@ -1,18 +1,35 @@
 /** The WebGPU back end: one set of weights, one prefill, and a checked decoder for each shape of run. */
 
+import { RAW_LENS } from "../../raw-lens";
 import type { Precision } from "../api";
-import type { Backend, BackendSettings, Decoder, RowSteering } from "../backend/backend";
+import {
+  type AnyLens,
+  type Backend,
+  type BackendSettings,
+  type Decoder,
+  type HeadPart,
+  type LensReader,
+  lensAt,
+  type RowSteering,
+} from "../backend/backend";
 import { Readout } from "../backend/readout";
 import { Runtime, type SessionOptions } from "../backend/runtime";
 import { actingBefore, type EditedPrompt, layersOf, tableLayers } from "../backend/terms";
+import type { FittedLens } from "../lenses";
 import type { GpuContext } from "./context";
 import { GpuDecoder } from "./decoder";
 import { lookaheadOn, watch } from "./device";
-import { asWrongAnswer, checkEditingPrefill, checkKnownAnswer, WrongAnswer } from "./known-answer";
+import {
+  asWrongAnswer,
+  checkEditingPrefill,
+  checkFittedLens,
+  checkKnownAnswer,
+  WrongAnswer,
+} from "./known-answer";
 import { asTensors, Memory } from "./memory";
 import { Prefill } from "./prefill";
 import { shortPrefillSession } from "./short-prefill";
-import { allocateWeights, uploadWeights } from "./weights";
+import { allocateWeights, lensUploader, readWeights, uploadWeights } from "./weights";
 
 /** Each holds a cache of its own. */
 const KEPT_DECODERS = 2;
@@ -26,12 +43,14 @@ const SESSION_OPTIONS: SessionOptions = {
 
 export class GpuBackend implements Backend {
   readonly precision: Precision;
-  readonly readout: Readout;
+  readonly readout: LensReader;
   replay: boolean;
   /** The most recently used is last. */
   private decoders: GpuDecoder[] = [];
   private steeredLayers: Set<number>;
   private penalises = false;
+  /** Every decoder can stream these, and the raw lens. */
+  private readonly lenses = new Set<FittedLens>();
 
   private constructor(
     private readonly gpu: GpuContext,
@@ -39,17 +58,13 @@ export class GpuBackend implements Backend {
     private readonly unwatch: () => void,
     settings: BackendSettings,
   ) {
-    const { runtime, graphs, weights, network } = gpu;
     this.precision = gpu.precision;
     this.replay = settings.replay;
-    this.readout = new Readout(
-      runtime,
-      settings,
-      () => runtime.session(graphs.readout),
-      asTensors(runtime, weights),
-    );
-    const sliderLayers = settings.manifest.sliders.flatMap((slider) => slider.layers);
-    this.steeredLayers = new Set([network.defaultLayer, ...sliderLayers]);
+    this.readout = checkedReadout(gpu);
+    const { network, sliders, words } = settings.manifest;
+    const sliderLayers = sliders.flatMap((slider) => slider.layers);
+    // With the words' layers among them, even the first word needs no new decoder.
+    this.steeredLayers = new Set([network.defaultLayer, ...sliderLayers, ...(words?.layers ?? [])]);
   }
 
   static async open(settings: BackendSettings, precision: Precision): Promise<GpuBackend> {
@@ -69,13 +84,29 @@ export class GpuBackend implements Backend {
     const weights = allocateWeights(memory, network.weights, precision);
     const editingGraph: GpuContext["editingGraph"] = (name) =>
       loader.bytes(network.graphs.editing[precision][name]);
-    const gpu = { device, lookahead, runtime, memory, network, precision, graphs, editingGraph, weights };
+    const gpu = {
+      device,
+      lookahead,
+      runtime,
+      memory,
+      network,
+      precision,
+      graphs,
+      editingGraph,
+      weights,
+      arraysOf: lensUploader(memory),
+    };
     const backend = new GpuBackend(gpu, new Prefill(gpu, prefillSession), unwatch, settings);
 
     // The decoder's shaders are compiled while the weights are still arriving.
     const uploaded = uploadWeights(memory, weights, loader.tensorParts(network.weights, precision));
+    const lensArrived = settings.lens().then((lens) => void (lens !== RAW_LENS && backend.lenses.add(lens)));
     try {
-      await Promise.all([uploaded, backend.addDecoder(settings.rows, [], uploaded)]);
+      await Promise.all([
+        uploaded,
+        lensArrived,
+        backend.addDecoder(settings.rows, [], { uploaded, lensArrived }),
+      ]);
       return backend;
     } catch (error) {
       await uploaded;
@@ -84,7 +115,16 @@ export class GpuBackend implements Backend {
     }
   }
 
-  async begin(cachedIds: number[], steering: RowSteering[], penalises: boolean): Promise<Decoder> {
+  async begin(
+    cachedIds: number[],
+    steering: RowSteering[],
+    penalises: boolean,
+    lens: AnyLens,
+  ): Promise<Decoder> {
+    if (lens !== RAW_LENS && !this.lenses.has(lens)) {
+      this.lenses.add(lens);
+      await this.keepDecoders(0);
+    }
     if (penalises && !this.penalises) {
       this.penalises = true;
       await this.keepDecoders(0);
@@ -114,6 +154,10 @@ export class GpuBackend implements Backend {
     return this.prefill.residuals(prompt);
   }
 
+  readHead(parts: HeadPart[]): Promise<Uint8Array[]> {
+    return readWeights(this.gpu.memory, this.gpu.weights, parts);
+  }
+
   async dispose(): Promise<void> {
     this.unwatch(); // The device goes with onnxruntime's last session.
     await this.keepDecoders(0);
@@ -135,7 +179,7 @@ export class GpuBackend implements Backend {
   private async addDecoder(
     rows: number,
     editedLayers: number[],
-    uploaded?: Promise<void>,
+    loading?: { uploaded: Promise<void>; lensArrived: Promise<void> },
   ): Promise<GpuDecoder> {
     await this.keepDecoders(KEPT_DECODERS - 1);
     let decoder: GpuDecoder | undefined;
@@ -146,8 +190,10 @@ export class GpuBackend implements Backend {
         { rows, steeredLayers, editedLayers, penalises },
         this.replay,
       );
-      await uploaded;
-      await checkKnownAnswer(decoder, this.prefill, this.gpu);
+      await loading?.lensArrived;
+      for (const lens of this.lenses) await decoder.addLens(lens);
+      await loading?.uploaded;
+      await this.check(decoder);
       this.decoders.push(decoder);
       return decoder;
     } catch (error) {
@@ -156,11 +202,43 @@ export class GpuBackend implements Backend {
       if (!(this.replay && failure instanceof WrongAnswer)) throw failure;
       console.warn(`Replay is off. ${failure.message}`);
       this.replay = false;
-      return this.addDecoder(rows, editedLayers, uploaded);
+      return this.addDecoder(rows, editedLayers, loading);
+    }
+  }
+
+  private async check(decoder: GpuDecoder): Promise<void> {
+    await checkKnownAnswer(decoder, this.prefill, this.gpu);
+    const { rows } = decoder.shape;
+    for (const lens of this.lenses) {
+      const read = async (residuals: Float32Array) => {
+        const all = await decoder.lensOf(residuals, lens);
+        return Array.from({ length: rows }, (_, row) => lensAt(all, row, rows));
+      };
+      await checkFittedLens(lens, read, this.gpu);
     }
   }
 
   private async keepDecoders(count: number): Promise<void> {
     while (this.decoders.length > count) await this.decoders.shift()?.dispose();
   }
+}
+
+/** A fitted lens must give its known answer here too, before its first reading. */
+function checkedReadout(gpu: GpuContext): LensReader {
+  const { runtime, network, graphs, weights } = gpu;
+  const readout = new Readout(runtime, network, {
+    openSession: () => runtime.session(graphs.readout),
+    weights: asTensors(runtime, weights),
+    arraysOf: (lens) => asTensors(runtime, gpu.arraysOf(lens)),
+  });
+  const checked = new Set<FittedLens>();
+  return {
+    async read(residuals, lens, pinned) {
+      if (lens !== RAW_LENS && !checked.has(lens)) {
+        await checkFittedLens(lens, (known) => readout.read([known], lens, []), gpu);
+        checked.add(lens);
+      }
+      return readout.read(residuals, lens, pinned);
+    },
+  };
 }

@@ -4,6 +4,7 @@ import type { GpuEditingGraphs, GpuGraphs, Network } from "../../manifest";
 import type { Precision } from "../api";
 import type { Lookahead } from "../backend/backend";
 import type { Runtime } from "../backend/runtime";
+import type { FittedLens } from "../lenses";
 import type { Memory, Slots } from "./memory";
 
 export interface GpuContext {
@@ -17,4 +18,6 @@ export interface GpuContext {
   /** The graphs that take the edit primitive. They are downloaded when a run first needs them. */
   editingGraph(name: keyof GpuEditingGraphs): Promise<Uint8Array>;
   weights: Slots;
+  /** One copy for all sessions, as with the weights. */
+  arraysOf(lens: FittedLens): Slots;
 }

@@ -1,6 +1,9 @@
 /** Decode steps for a fixed number of rows. Between steps nothing waits for JavaScript. */
 
+import { RAW_LENS } from "../../raw-lens";
+import type { Lens } from "../api";
 import {
+  type AnyLens,
   type Decoder,
   type Lookahead,
   ONE_AT_A_TIME,
@@ -11,6 +14,7 @@ import {
 } from "../backend/backend";
 import type { SessionOptions } from "../backend/runtime";
 import { EditTable } from "../backend/terms";
+import type { FittedLens } from "../lenses";
 import { KvCache } from "./cache";
 import type { GpuContext } from "./context";
 import { Memory, type Slot, type Slots } from "./memory";
@@ -40,8 +44,10 @@ export class GpuDecoder implements Decoder {
   private readonly steering: Slot[];
   private readonly edits: Slots = {};
   private table: EditTable;
-  /** The step, then its lens. */
+  /** The step comes first. */
   private readonly programs: Program[] = [];
+  /** For each lens that it can stream, what follows the step. */
+  private readonly lenses = new Map<AnyLens, Program[]>();
   private stepsInFlight = 0;
   private hasOffsets = false;
 
@@ -73,7 +79,9 @@ export class GpuDecoder implements Decoder {
       next_penalties: memory.slot("float32", rows, paddedTokenCount),
       logits: memory.slot("float32", rows, 1, paddedTokenCount),
       residuals: memory.slot("float32", rows, layers + 1, hiddenSize),
+      translated: memory.slot("float32", rows, layers + 1, hiddenSize),
       lens_ids: memory.slot("int32", rows, layers + 1, TOP),
+      lens_scores: memory.slot("float32", rows, layers + 1, TOP),
       lens_probs: memory.slot("float32", rows, layers + 1, TOP),
     };
   }
@@ -99,12 +107,33 @@ export class GpuDecoder implements Decoder {
     };
     try {
       await decoder.addProgram(step, { externalData, freeDimensionOverrides });
-      await decoder.addProgram(graphs.lens, { freeDimensionOverrides });
+      decoder.lenses.set(RAW_LENS, [await decoder.addProgram(graphs.lens, { freeDimensionOverrides })]);
     } catch (error) {
       await decoder.dispose();
       throw error;
     }
     return decoder;
+  }
+
+  async addLens(lens: FittedLens): Promise<void> {
+    const arrays = this.gpu.arraysOf(lens);
+    const options = { freeDimensionOverrides: { rows: this.shape.rows, columns: arrays.gain.shape[1] } };
+    this.lenses.set(lens, [
+      await this.addProgram(lens.graph, options, arrays),
+      await this.addProgram(this.gpu.graphs.fittedLens, options, arrays),
+    ]);
+  }
+
+  /** What the lens that follows a step makes of these residuals, given to every row. Its last level is stale. */
+  async lensOf(residuals: Float32Array, lens: AnyLens): Promise<Lens> {
+    const { memory, slots } = this;
+    for (let row = 0; row < this.shape.rows; row++)
+      memory.write(slots.residuals, residuals, row * residuals.byteLength);
+    const encoder = this.gpu.device.createCommandEncoder();
+    const programs = this.lenses.get(lens) as Program[];
+    if (this.replays) this.replay(encoder, programs, 0);
+    else for (const program of programs) await program.run(0);
+    return asLens(await memory.submitAndRead(encoder, this.lensSlots));
   }
 
   /** Sets the steering, and forgets the tokens that were penalised. */
@@ -129,7 +158,6 @@ export class GpuDecoder implements Decoder {
 
   async step({ tokens, position, penalty, offsets, lens }: StepInput): Promise<StepOutput> {
     const { memory, slots } = this;
-    const { device, network } = this.gpu;
     const { rows, penalises } = this.shape;
     if (tokens) memory.write(slots.input_ids, Int32Array.from(tokens));
     if (offsets || this.hasOffsets)
@@ -140,29 +168,22 @@ export class GpuDecoder implements Decoder {
     this.writeEdits((table) => table.strengths(position, 1));
     if (penalises) memory.write(slots.penalty, Float32Array.of(penalty));
 
-    const programs = this.programs.slice(0, lens ? 2 : 1);
-    const encoder = device.createCommandEncoder();
-    if (this.replays) {
-      const tiles = Math.ceil((position + 1) / ATTENTION_TILE);
-      const dispatches = programs.flatMap((program) => program.dispatches);
-      const attentionGrid: Grid = [tiles, network.heads, rows];
-      if (this.stepsInFlight === 0) replayInParts(device, dispatches, attentionGrid);
-      else replay(encoder, dispatches, attentionGrid);
-    } else {
-      for (const program of programs) await program.run(position + 1);
-    }
+    const programs = [this.programs[0], ...(lens ? (this.lenses.get(lens) as Program[]) : [])];
+    const encoder = this.gpu.device.createCommandEncoder();
+    if (this.replays) this.replay(encoder, programs, position + 1);
+    else for (const program of programs) await program.run(position + 1);
     const carry = (from: Slot, to: Slot) => encoder.copyBufferToBuffer(from.buffer, 0, to.buffer, 0, to.size);
     carry(slots.chosen, slots.input_ids);
     if (penalises) carry(slots.next_penalties, slots.penalties);
 
-    const wanted = [slots.chosen, slots.residuals, ...(lens ? [slots.lens_ids, slots.lens_probs] : [])];
+    const wanted = [slots.chosen, slots.residuals, ...(lens ? this.lensSlots : [])];
     this.stepsInFlight++;
-    const [chosen, residuals, ids, probs] = await memory.submitAndRead(encoder, wanted);
+    const [chosen, residuals, ...lensParts] = await memory.submitAndRead(encoder, wanted);
     this.stepsInFlight--;
     return {
       chosen: new Int32Array(chosen),
       residuals: new Float32Array(residuals),
-      lens: lens ? { ids: new Int32Array(ids), probs: new Float32Array(probs) } : null,
+      lens: lens && asLens(lensParts),
     };
   }
 
@@ -171,13 +192,26 @@ export class GpuDecoder implements Decoder {
     this.memory.free();
   }
 
+  private get lensSlots(): Slot[] {
+    return [this.slots.lens_ids, this.slots.lens_scores, this.slots.lens_probs];
+  }
+
+  /** Nothing here may wait: the next step's inputs are written as soon as this one's call returns. */
+  private replay(encoder: GPUCommandEncoder, programs: Program[], totalLength: number): void {
+    const { device, network } = this.gpu;
+    const dispatches = programs.flatMap((program) => program.dispatches);
+    const attentionGrid: Grid = [Math.ceil(totalLength / ATTENTION_TILE), network.heads, this.shape.rows];
+    if (this.stepsInFlight === 0) replayInParts(device, dispatches, attentionGrid);
+    else replay(encoder, dispatches, attentionGrid);
+  }
+
   private writeEdits(columnsOf: (table: EditTable) => Record<string, { values: Float32Array }>): void {
     if (this.table.layers.length === 0) return;
     for (const [name, { values }] of Object.entries(columnsOf(this.table)))
       this.memory.write(this.edits[name], values);
   }
 
-  private async addProgram(graph: Uint8Array, options: SessionOptions): Promise<void> {
+  private async addProgram(graph: Uint8Array, options: SessionOptions, arrays: Slots = {}): Promise<Program> {
     const session = await this.gpu.runtime.session(graph, {
       ...options,
       enableGraphCapture: this.replays,
@@ -188,6 +222,7 @@ export class GpuDecoder implements Decoder {
     );
     const { past, present } = this.cache;
     const program = new Program(this.gpu, session, {
+      ...arrays,
       ...this.slots,
       ...steering,
       ...this.edits,
@@ -196,5 +231,10 @@ export class GpuDecoder implements Decoder {
     });
     this.programs.push(program);
     if (this.replays) await program.record();
+    return program;
   }
+}
+
+function asLens([ids, scores, probs]: ArrayBuffer[]): Lens {
+  return { ids: new Int32Array(ids), scores: new Float32Array(scores), probs: new Float32Array(probs) };
 }

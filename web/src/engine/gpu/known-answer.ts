@@ -1,16 +1,17 @@
-/** Holds decoders and the editing prefill to a short run that the numpy reference made at build time. */
+/** Holds decoders, the editing prefill and fitted lenses to what the numpy reference computed at build time. */
 
 import { RAW_LENS } from "../../raw-lens";
 import type { Lens } from "../api";
 import { type LensReader, lensAt, partOf, TOP } from "../backend/backend";
 import { type Term, UNBOUNDED } from "../backend/terms";
 import { SteerscopeError } from "../errors";
+import type { FittedLens } from "../lenses";
 import { componentAt, lengthOf, scaled } from "../vectors";
 import type { GpuContext } from "./context";
 import type { GpuDecoder } from "./decoder";
 import type { Prefill } from "./prefill";
 
-/** As a share of the expected probability. Rounding stays well below these, and faults well above. */
+/** As a share of the expected values. Rounding stays well below these, and faults well above. */
 const TOLERANCE = { float16: 0.08, float32: 0.01 };
 
 export class WrongAnswer extends SteerscopeError {
@@ -48,7 +49,7 @@ export async function checkKnownAnswer(
       position,
       penalty: 1,
       offsets: null,
-      lens: true,
+      lens: RAW_LENS,
     });
     for (const [row, chosen] of output.chosen.entries()) {
       const lens = lensAt(output.lens as Lens, row, rows);
@@ -83,6 +84,20 @@ export async function checkEditingPrefill(
   checkSet(partOf(await prefill.residuals({ ids: promptIds, terms }), last, promptIds.length), terms, gpu);
 }
 
+/** `read` gives the lens of some residuals, for each row. It runs in float32 at either precision. */
+export async function checkFittedLens(
+  lens: FittedLens,
+  read: (residuals: Float32Array) => Promise<Lens[]>,
+  { precision }: GpuContext,
+): Promise<void> {
+  for (const { ids, scores } of await read(lens.floats("known.residuals"))) {
+    const error = relativeError(ids, scores, lens.floats("known.ids"), lens.floats("known.scores"));
+    if (!(error < TOLERANCE.float32)) {
+      throw new WrongAnswer(precision, `its ${lens.name} lens was off by ${(100 * error).toFixed(1)}%`);
+    }
+  }
+}
+
 async function checkEdits(decoder: GpuDecoder, gpu: GpuContext): Promise<void> {
   const { rows, editedLayers } = decoder.shape;
   const { promptIds } = gpu.network.knownAnswer;
@@ -90,7 +105,7 @@ async function checkEdits(decoder: GpuDecoder, gpu: GpuContext): Promise<void> {
   decoder.rewind(Array(rows).fill({ added: new Map(), terms }));
   const tokens = Array(rows).fill(promptIds.at(-1));
   const position = promptIds.length - 1;
-  const { residuals } = await decoder.step({ tokens, position, penalty: 1, offsets: null, lens: false });
+  const { residuals } = await decoder.step({ tokens, position, penalty: 1, offsets: null, lens: null });
   for (let row = 0; row < rows; row++) checkSet(partOf(residuals, row, rows), terms, gpu);
 }
 
@@ -119,22 +134,27 @@ function checkSet(residuals: Float32Array, terms: Term[], { precision }: GpuCont
 
 function checkLens(lens: Lens, step: number, { network, precision }: GpuContext): void {
   const { lensIds, lensProbs } = network.knownAnswer;
-  const error = relativeError(lens, lensIds[step], lensProbs[step]);
+  const error = relativeError(lens.ids, lens.probs, lensIds[step], lensProbs[step]);
   if (!(error < TOLERANCE[precision])) {
     throw new WrongAnswer(precision, `its lens was off by ${(100 * error).toFixed(1)}%`);
   }
 }
 
-function relativeError({ ids, probs }: Lens, expectedIds: number[], expectedProbs: number[]): number {
+function relativeError(
+  ids: Int32Array,
+  values: Float32Array,
+  expectedIds: ArrayLike<number>,
+  expectedValues: number[] | Float32Array,
+): number {
   let error = 0;
   let total = 0;
-  for (const [cell, expected] of expectedProbs.entries()) {
+  for (const [cell, expected] of expectedValues.entries()) {
     const level = cell - (cell % TOP);
     const rank = ids.subarray(level, level + TOP).indexOf(expectedIds[cell]);
     // Near tenth place, a tie may have pushed the token out of the list.
-    const found = rank >= 0 ? probs[level + rank] : cell % TOP >= TOP / 2 ? probs[level + TOP - 1] : 0;
+    const found = rank >= 0 ? values[level + rank] : cell % TOP >= TOP / 2 ? values[level + TOP - 1] : 0;
     error += Math.abs(found - expected);
-    total += expected;
+    total += Math.abs(expected);
   }
   return error / total;
 }

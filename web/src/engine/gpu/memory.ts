@@ -13,6 +13,9 @@ export interface Slot {
   size: number;
 }
 
+/** A slot, or a part of one that starts and ends on a multiple of four bytes. */
+type Span = Pick<Slot, "buffer" | "size"> & { offset?: number };
+
 export type Slots = Record<string, Slot>;
 
 export class Memory {
@@ -33,7 +36,7 @@ export class Memory {
   }
 
   /** Submits the encoder at once, and later gives what the slots then held. */
-  async submitAndRead(encoder: GPUCommandEncoder, slots: Slot[]): Promise<ArrayBuffer[]> {
+  async submitAndRead(encoder: GPUCommandEncoder, slots: Span[]): Promise<ArrayBuffer[]> {
     let size = 0;
     const ranges = slots.map((slot) => {
       size += slot.size;
@@ -45,7 +48,7 @@ export class Memory {
         ? this.buffer(size, GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST)
         : this.idleStaging.splice(idle, 1)[0];
     for (const [at, slot] of slots.entries()) {
-      encoder.copyBufferToBuffer(slot.buffer, 0, staging, ranges[at][0], slot.size);
+      encoder.copyBufferToBuffer(slot.buffer, slot.offset ?? 0, staging, ranges[at][0], slot.size);
     }
     this.device.queue.submit([encoder.finish()]);
     await staging.mapAsync(GPUMapMode.READ, 0, size).catch((error: Error) => {

@@ -2,6 +2,8 @@
 
 import type { TensorSet } from "../../manifest";
 import type { Precision } from "../api";
+import type { HeadPart } from "../backend/backend";
+import type { FittedLens } from "../lenses";
 import { floatType, type Loader } from "../loader";
 import type { Memory, Slots } from "./memory";
 
@@ -15,6 +17,30 @@ export function allocateWeights(memory: Memory, { tensors }: TensorSet, precisio
       return [tensor.name, memory.slot(dtype, ...tensor.shape)];
     }),
   );
+}
+
+/** Gives a lens's arrays, which are dequantised and uploaded when they are first asked for. */
+export function lensUploader(memory: Memory): (lens: FittedLens) => Slots {
+  const uploaded = new Map<FittedLens, Slots>();
+  return (lens) => {
+    const slots = uploaded.get(lens) ?? {};
+    for (const { name, shape, values } of uploaded.has(lens) ? [] : lens.inputs()) {
+      slots[name] = memory.slot("float32", ...shape);
+      memory.write(slots[name], values);
+    }
+    uploaded.set(lens, slots);
+    return slots;
+  };
+}
+
+export async function readWeights(memory: Memory, slots: Slots, parts: HeadPart[]): Promise<Uint8Array[]> {
+  const spans = parts.map(({ name, offset, size }) => ({
+    buffer: slots[name].buffer,
+    offset: offset - (offset % 4),
+    size: 4 * Math.ceil(((offset % 4) + size) / 4),
+  }));
+  const contents = await memory.submitAndRead(memory.device.createCommandEncoder(), spans);
+  return parts.map(({ offset, size }, at) => new Uint8Array(contents[at], offset % 4, size).slice());
 }
 
 export async function uploadWeights(

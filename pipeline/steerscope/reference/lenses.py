@@ -1,0 +1,82 @@
+"""The fitted lenses, and the words that the Jacobian lens gives, written out one level at a time."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from steerscope.reference.edits import PlacedTerm
+from steerscope.reference.forward import Reference
+
+
+@dataclass(frozen=True)
+class TunedReference:
+    """`model` read through a tuned lens, whose `arrays` are named as `TunedLens`'s attributes."""
+
+    model: Reference
+    arrays: Mapping[str, np.ndarray]
+
+    def scores(self, residuals: np.ndarray) -> np.ndarray:
+        """From `residuals`, [..., L + 1, hidden], to [..., L + 1, token_count]."""
+        down, up, bias, temperature = (self.arrays[name] for name in ("down", "up", "bias", "temperature"))
+        x = residuals / np.sqrt(np.mean(residuals**2, axis=-1, keepdims=True) + 1e-12)
+        levels = [x[..., k, :] + x[..., k, :] @ down[k] @ up[k] + bias[k] for k in range(len(bias))]
+        return self.model.logits(np.stack(levels, axis=-2)) / temperature[:, None]
+
+
+@dataclass(frozen=True)
+class JacobianReference:
+    """`model` read through a Jacobian lens, whose `arrays` are named as `JacobianLens`'s attributes.
+
+    A word is given as its token ids.
+
+    Example:
+        >>> lens = JacobianReference(reference, vars(ss.jacobian_lens_for(model)))
+        >>> terms = lens.swap(france, japan, layers=range(12, 28), length=len(ids))
+        >>> scores = lens.scores(reference.forward(ids, terms=terms))
+    """
+
+    model: Reference
+    arrays: Mapping[str, np.ndarray]
+
+    def scores(self, residuals: np.ndarray) -> np.ndarray:
+        """From `residuals`, [..., L + 1, hidden], to [..., L + 1, token_count]."""
+        mean = self.arrays["mean"]
+        levels = [(residuals[..., k, :] - mean[k]) @ self._jacobian(k).T for k in range(len(mean))]
+        return self.model.logits(np.stack(levels, axis=-2)) * self.arrays["gain"] + self.arrays["offset"]
+
+    def axis(self, word: Sequence[int], layer: int) -> np.ndarray:
+        """The direction of `word` in the output of block `layer`, at length one."""
+        shape, weights = self.model.architecture, self.model.arrays
+        rows = weights[f"{shape.head}.weight"][list(word)] * weights[f"{shape.final_norm}.weight"]
+        return _unit(self._jacobian(layer + 1).T @ (rows.mean(axis=0) - self.arrays["mean_row"]))
+
+    def slider(self, word: Sequence[int], layers: Sequence[int]) -> dict[int, np.ndarray]:
+        """What the slider of `word` adds at strength 1, at each of its `layers`."""
+        return {k: self.axis(word, k) * self.arrays["norms"][k + 1] / len(layers) for k in layers}
+
+    def removal(self, word: Sequence[int], layers: Iterable[int], length: int) -> list[PlacedTerm]:
+        """Takes the excess of `word` over the mean residual away, at `layers`, in a text of `length` tokens."""
+        return [self._beyond_mean(k, self.axis(word, k), -1, length) for k in layers]
+
+    def swap(
+        self, word: Sequence[int], other: Sequence[int], layers: Iterable[int], length: int
+    ) -> list[PlacedTerm]:
+        """Reflects what leans towards `word` to lean towards `other`. `layers` and `length` are `removal`'s."""
+        return [
+            self._beyond_mean(k, _unit(self.axis(word, k) - self.axis(other, k)), -2, length) for k in layers
+        ]
+
+    def _beyond_mean(self, layer: int, axis: np.ndarray, factor: float, length: int) -> PlacedTerm:
+        """h += factor * max(0, (h - mean) · axis) * axis, at every position but the first."""
+        offset = -float(self.arrays["mean"][layer + 1] @ axis)
+        return PlacedTerm(layer, axis, factor * axis, np.arange(length).clip(max=1), offset, low=0.0)
+
+    def _jacobian(self, level: int) -> np.ndarray:
+        """[hidden, hidden]: the last residual's derivative by this level's."""
+        diagonal, down, up = (self.arrays[name][level] for name in ("diagonal", "down", "up"))
+        return np.diag(diagonal) + (down @ up).T
+
+
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / np.linalg.norm(vector)

@@ -1,0 +1,71 @@
+/** A word's directions through the Jacobian lens, as Python's `methods/lenses/words.py` makes them. */
+
+import type { Direction } from "./api";
+import { refuse } from "./checks";
+import type { FittedLens } from "./lenses";
+import { dot, lengthOf, scaled } from "./vectors";
+
+export const WORD_LENS = "jacobian";
+const MAX_CHARACTERS = 60;
+
+/** With single spaces between its parts, and none around them. */
+export function checkWord(text: unknown): string {
+  if (typeof text !== "string") refuse(`The word must be a string, not ${typeof text}.`);
+  if (!text.trim()) refuse("The word is empty.");
+  const { length } = [...text];
+  if (length > MAX_CHARACTERS) refuse(`A word has at most ${MAX_CHARACTERS} characters, not ${length}.`);
+  return text.trim().replace(/\s+/g, " ");
+}
+
+export class Word {
+  private readonly row: Float64Array;
+  /** By layer. Each is worked out when it is first needed, so a slider does not wait for a swap's. */
+  private readonly axes = new Map<number, Float32Array>();
+
+  /** `headRow` is the mean of its tokens' rows. It is removed and swapped at `swapLayers`. */
+  constructor(
+    private readonly lens: FittedLens,
+    headRow: Float64Array,
+    readonly swapLayers: number[],
+  ) {
+    const [gains, meanRow] = [lens.floats("final_norm"), lens.floats("mean_row")];
+    this.row = headRow.map((value, at) => value * gains[at] - meanRow[at]);
+  }
+
+  /** What its slider adds, spread over these layers. */
+  direction(layers: number[]): Direction {
+    const direction: Direction = { vectors: {}, norms: {} };
+    for (const layer of layers) {
+      const [norm] = this.lens.floats("norms", layer + 1);
+      direction.norms[layer] = norm;
+      direction.vectors[layer] = scaled(this.axis(layer), norm / layers.length);
+    }
+    return direction;
+  }
+
+  /** At length one. */
+  axis(layer: number): Float32Array {
+    const axis = this.axes.get(layer) ?? this.pullBack(layer + 1);
+    this.axes.set(layer, axis);
+    return axis;
+  }
+
+  /** The mean residual. */
+  centre(layer: number): Float32Array {
+    return this.lens.floats("mean", layer + 1);
+  }
+
+  private pullBack(level: number): Float32Array {
+    const { lens, row } = this;
+    const mixed = times(lens.floats("down", level), times(lens.floats("up", level), row));
+    const diagonal = lens.floats("diagonal", level);
+    const pulled = mixed.map((value, at) => value + row[at] * diagonal[at]);
+    return scaled(pulled, 1 / (lengthOf(pulled) || 1));
+  }
+}
+
+/** `matrix` is flat, and its rows are as long as `vector`. */
+const times = (matrix: Float32Array, vector: Float64Array) =>
+  new Float64Array(matrix.length / vector.length).map((_, at) =>
+    dot(vector, matrix.subarray(at * vector.length)),
+  );

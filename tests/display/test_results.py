@@ -83,7 +83,7 @@ def test_scores_are_shown_as_probabilities_only_at_the_last_level(tiny_model, ti
         assert set(re.findall(r"\d+%", shown)) <= {
             f"{probability:.0%}" for probability in (*ladder.probs[-1], *ladder.tracked_probs[-1])
         }
-        assert all(f"{score:.1f}" in shown for score in ladder.scores[:-1].flat)
+        assert all(f"{score:z.1f}" in shown for score in ladder.scores[:-1].flat)
         assert "Jacobian lens, rough fit" in shown and "not probabilities" in shown and "first" not in shown
     assert not any("likelier" in text for text in drawn_texts(grid.plot()))
     table = grid.to_pandas()

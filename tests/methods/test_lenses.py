@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -45,6 +46,14 @@ def test_the_jacobian_lens_ranks_by_score_and_ends_on_the_real_output(tiny_model
     np.testing.assert_allclose(lens.probs[:, -1], final.softmax(-1).topk(3).values, atol=1e-4)
     assert (lens.name, lens.probabilities, lens.rough) == ("jacobian", False, True)
     assert lens.at(4).tracked_scores.tolist() == lens.tracked_scores[4].tolist()
+
+
+@pytest.mark.parametrize(
+    ("tops", "claim"), [([7, 1, 2, 7], "%) (Jacobian"), ([7, 1, 7, 7], "on top from layer 1 (")]
+)
+def test_an_early_lead_in_score_is_no_decision(tiny_model, tiny_jacobian, tops, claim):
+    lens = replace(tiny_model.lens("Hi", top=1, jacobian=tiny_jacobian), ids=np.array(tops)[:, None])
+    assert claim in lens.summary and "embedding" not in lens.summary
 
 
 def test_a_readout_of_residuals_is_the_lens_of_their_text(tiny_model, tiny_jacobian):
@@ -101,8 +110,8 @@ def test_a_new_lens_takes_a_translator_and_a_line(tiny_model, monkeypatch):
     ("options", "message"),
     [
         ({"position": "last"}, 'or "all"'),
-        ({"position": []}, "token indices"),
-        ({"position": [0, 1.5]}, "token indices"),
+        ({"position": []}, r"not \[\]"),
+        ({"position": [0, 1.5]}, "whole number"),
         ({"track": [" class statement"]}, "must be one token"),
         ({"track": range(300)}, "limit is 256"),
         ({"position": "all", "top": 1400}, "Lower top"),

@@ -6,8 +6,8 @@ import numpy as np
 
 from steerscope.display import Result
 
-_PALEST_SCORE, _DARKEST_SCORE = 3.5, 10.0
-"""The best of a whole vocabulary's z-scores is about 4 by chance alone."""
+_PALEST_SCORE, _DARKEST_SCORE = 3.0, 7.0
+"""The best of a whole vocabulary's z-scores is 3 or 4 by chance alone."""
 
 
 def has_probabilities(lens: Result) -> np.ndarray:
@@ -19,7 +19,7 @@ def has_probabilities(lens: Result) -> np.ndarray:
 def captions(lens: Result, probs: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Such as "12%" or "7.4", for arrays [L + 1, guesses]."""
     written: Callable[..., np.ndarray] = np.vectorize(format, otypes=[object])
-    return np.where(has_probabilities(lens), written(probs, ".0%"), written(scores, ".1f"))
+    return np.where(has_probabilities(lens), written(probs, ".0%"), written(scores, "z.1f"))
 
 
 def depths(lens: Result) -> np.ndarray:

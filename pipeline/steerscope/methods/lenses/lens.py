@@ -145,12 +145,12 @@ class Lens(Plotted):
 
     @property
     def _outcome(self) -> str:
-        # Scores do not predict the next token, so being on top once, early on, is no decision.
-        first = f"first on top at {_name(self.decision_layer)}, settled" if self.probabilities else "on top"
-        return (
-            f"Next token {quoted(self.tokens[-1][0])} ({self.probs[-1, 0]:.0%}): "
-            f"{first} from {_name(self.settled_layer)} ({self.title})."
-        )
+        settled = _name(self.settled_layer)
+        if self.probabilities:
+            course = f": first on top at {_name(self.decision_layer)}, settled from {settled}"
+        else:  # Scores do not predict the next token, so only a run up to the end says anything of it.
+            course = f": on top from {settled}" if self._agrees[-2] else ""
+        return f"Next token {quoted(self.tokens[-1][0])} ({self.probs[-1, 0]:.0%}){course} ({self.title})."
 
     @property
     def _agrees(self) -> NDArray[np.bool_]:

@@ -126,7 +126,12 @@ def positions_to_read(position: Positions, length: int) -> list[int]:
     """Each position once, counted from the start."""
     if isinstance(position, str) and position == "all":
         return list(range(length))
-    listed = list_positions(position, ' or "all"')
+    try:
+        listed = list_positions(position)
+    except SteerscopeError:  # which names the arguments of an edit
+        raise SteerscopeError(
+            f'position must be a whole number, a list of them or "all", not {position!r:.80}.'
+        ) from None
     for index in listed:
         if not -length <= index < length:
             raise SteerscopeError(f"There is no position {index} in a prompt of {length} tokens.")

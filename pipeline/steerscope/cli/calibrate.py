@@ -28,7 +28,9 @@ def calibrate(
     if not subjects:
         raise SteerscopeError(f"{config} has no sliders to calibrate.")
     if unknown := [name for name in slider or () if name not in subjects]:
-        raise SteerscopeError(f"{config} has no slider {unknown[0]!r}, only {', '.join(subjects)}.")
+        raise SteerscopeError(
+            f"{config} has no slider {unknown[0]!r} to calibrate, only {', '.join(subjects)}."
+        )
     folder = out or project.calibration_folder
     folder.mkdir(parents=True, exist_ok=True)
     for name in slider or subjects:

@@ -27,7 +27,7 @@ def site(
     config: Annotated[Path, typer.Argument(help="The site's description.")] = Path("site.toml"),
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")] = Path("dist"),
     quick: Annotated[
-        bool, typer.Option("--quick", help="A rough draft: plain rounding, no tuned lens, no calibration.")
+        bool, typer.Option("--quick", help="A rough draft: plain rounding, no lens to fit, no calibration.")
     ] = False,
 ) -> None:
     """Build a static site from site.toml."""

@@ -118,7 +118,7 @@ def _guess(scores: Tensor, top: int, tracked: Sequence[int]) -> tuple[Tensor, ..
     probs, (best, ids), columns = scores.softmax(-1), scores.topk(top), list(tracked)
     ranks = torch.ones((*scores.shape[:-1], len(tracked)), dtype=torch.int32, device=scores.device)
     for column, token in enumerate(tracked):
-        ranks[..., column] += (scores > scores[..., token, None]).sum(-1)
+        ranks[..., column] += (scores > scores[..., token, None]).sum(-1, dtype=torch.int32)
     return ids.int(), probs.gather(-1, ids), best, probs[..., columns], scores[..., columns], ranks
 
 

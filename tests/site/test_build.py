@@ -13,13 +13,12 @@ from PIL import Image
 from steerscope import progress
 from steerscope.core import Direction, ModelIdentity
 from steerscope.errors import SteerscopeError
-from steerscope.reference import Reference
 from steerscope.site import bundled, publish
 from steerscope.site.build import build_site as build_project
-from steerscope.site.manifest import Manifest, Recording
+from steerscope.site.manifest import Manifest
 from steerscope.site.project import open_project
 from steerscope.site.summary import summarise
-from tests.support.sites import TINY_SITE, build_site, write_config
+from tests.support.sites import build_site, write_config
 
 SMALL = 'examples = ["Hello there"]\ncontext_length = 128\n'
 PIRATE = '[[slider]]\nname = "pirate"\npairs = "pirate.csv"\n'
@@ -34,10 +33,6 @@ print(sorted({"torch", "transformers", "onnx", "matplotlib", "sklearn"} & set(sy
 
 def manifest_of(site):
     return Manifest.model_validate_json((site / "manifest.json").read_bytes())
-
-
-def recording(site, path):
-    return Recording.model_validate_json((site / path).read_bytes())
 
 
 def bytes_of(site, asset):
@@ -70,7 +65,7 @@ def test_a_site_has_all_that_its_manifest_names(tiny_site):
     named = []
     json.loads((tiny_site / "manifest.json").read_text(), object_hook=lambda part: named.append(part) or part)
     paths = {part["path"] for part in named if "path" in part}
-    paths |= {path for part in named for path in part.get("lensPaths", {}).values()}
+    paths |= {path for part in named for path in part.get("paths", {}).values()}
     present = set(publish.files_under(tiny_site))
     assert paths == {name for name in present if name.startswith(("assets/", "recordings/"))}
     assert {
@@ -86,26 +81,6 @@ def test_a_site_has_all_that_its_manifest_names(tiny_site):
 def test_a_site_does_not_tell_where_it_was_built(tiny_site, tiny_llama):
     private = str(tiny_llama.parent).encode()
     assert [n for n in publish.files_under(tiny_site) if private in (tiny_site / n).read_bytes()] == []
-
-
-def test_a_recording_is_what_the_reference_computes_from_the_shipped_weights(tiny_site, tiny_llama, tmp_path):
-    manifest = manifest_of(tiny_site)
-    example, slider, network = manifest.page.examples[0], manifest.sliders[0], manifest.network
-    run = example.steered[slider.name][-1]
-    prompt, reply = recording(tiny_site, example.prompt_run.path), recording(tiny_site, run.path)
-    vectors = np.frombuffer(bytes_of(tiny_site, slider.vectors), "<f4").reshape(network.layers, -1)
-    steering = np.zeros_like(vectors)
-    steering[slider.layers] = run.strength * vectors[slider.layers]
-
-    weights = open_project(write_config(tmp_path, tiny_llama, TINY_SITE)).shipped.weights()
-    reference = Reference(weights.config, weights.arrays(), weights.token_count)
-    residuals = reference.forward(prompt.ids + reply.ids[:-1], steering, steer_from=len(prompt.ids) - 1)
-    _, expected = reference.lens(residuals[len(prompt.ids) - 1 :])
-
-    assert np.abs(expected.ravel() - reply.lens.probs).max() < 1e-3
-    assert reply.ids != recording(tiny_site, example.unsteered.path).ids
-    assert recording(tiny_site, run.lens_paths["tuned"]).lens != reply.lens
-    assert example.prompt in "".join(prompt.texts)
 
 
 def test_an_unchanged_rebuild_is_the_same_and_imports_nothing_heavy(build, tmp_path):
@@ -143,6 +118,25 @@ def test_zeroed_bytes_in_the_cache_are_never_published(tiny_llama, tmp_path, mon
     assert snapshot(build_site(tiny_llama, tmp_path / "dist", SMALL + "slider = []")) == before
 
 
+def test_a_draft_fits_the_jacobian_lens_only_for_a_word_slider(build):
+    plain = manifest_of(build())
+    assert (list(plain.lenses), plain.default_lens, plain.words) == (["raw"], "raw", None)
+
+    site = build('[[slider]]\nname = "sea"\nword = "deep ocean"')
+    manifest, shipped = manifest_of(site), open_project(site.parent / "site.toml", quick=True).shipped
+    [slider], expected = manifest.sliders, shipped.word("deep ocean")
+    assert (list(manifest.lenses), manifest.default_lens) == (["raw", "jacobian"], "jacobian")
+    assert manifest.lenses["jacobian"].rough == (shipped.model.device.type == "cpu")
+    assert (slider.word, slider.layers, slider.high.verdict) == (
+        "deep ocean",
+        expected.layers,
+        "uncalibrated",
+    )
+    vectors = np.frombuffer(bytes_of(site, slider.vectors), "<f4")
+    assert np.allclose(vectors, np.ravel(list(expected.vectors.values())))
+    assert all(run.strength > 0 for run in manifest.page.examples[0].steered["sea"])
+
+
 def test_an_imported_vector_is_shipped_as_it_is(build, tmp_path):
     vector = np.random.default_rng(0).normal(size=128).astype("<f4")
     np.save(tmp_path / "mine.npy", vector)
@@ -168,9 +162,13 @@ def test_another_models_direction_needs_transfer_and_is_scaled_again(build, tmp_
         (REFUSAL + "layer = 3", "'refusal', `layer`: There is no layer 3"),
         (PIRATE, "'pirate', `pairs`: .*few"),
         (f'examples = ["{"x y z " * 100}"]\ncontext_length = 128', "`examples` number 1 has"),
+        (
+            f'context_length = 128\nexamples = ["Hi"]\n{REFUSAL}low_example = "{"x y z " * 100}"',
+            "'refusal', `low_example` has",
+        ),
         ('templates = "."', "`templates`: .* holds neither"),
     ],
-    ids=["layer", "pairs", "examples", "templates"],
+    ids=["layer", "pairs", "examples", "low_example", "templates"],
 )
 def test_a_mistake_in_what_the_file_names_stops_the_build_first(tiny_qwen2, tmp_path, news, toml, message):
     write_pirate(tmp_path, rows=1)

@@ -7,9 +7,11 @@ import pytest
 from steerscope.errors import SteerscopeError
 from steerscope.methods.pairs import builtin_names
 from steerscope.site import starter
-from steerscope.site.config import BUILTIN_SLIDERS, SiteConfig, SliderConfig, read_config
+from steerscope.site.config import BUILTIN_SLIDERS, SiteConfig, SliderConfig, SwapConfig, read_config
 
 MODEL = 'model = "owner/model"\n'
+SEA = '[[slider]]\nname = "sea"\nword = "Ocean"\n'
+SWAP = '[[swap]]\nprompt = "Where is Italy?"\nword = "Italy"\n'
 ROOT = Path(__file__).parents[2]
 
 
@@ -29,6 +31,12 @@ def test_a_model_alone_gets_every_builtin_slider(read):
 
 def test_an_empty_list_gives_no_sliders(read):
     assert read(MODEL + "slider = []").sliders == []
+
+
+def test_an_example_word_gives_way_to_a_slider_that_has_it(read):
+    assert read(MODEL + 'words = ["ocean", "sea", "ice  cream", "ice cream"]\n' + SEA).example_words == [
+        "ice cream"
+    ]
 
 
 def test_paths_are_relative_to_the_file(read, tmp_path):
@@ -60,7 +68,17 @@ def test_colours_and_addresses_take_one_form(read):
         (MODEL + '[[slider]]\nname = "refusal"\ntitle = "x"', "move it above the first [[slider]]"),
         (MODEL + '[[slider]]\nname = "refusal"\nlayer = "3"', "`slider` number 1, `layer`: should be"),
         (MODEL + '[[slider]]\nname = "refusal"\nlayer = true', "`layer`: should be a valid integer"),
-        (MODEL + '[[slider]]\nname = "pirate"', "needs `pairs` or `direction`"),
+        (MODEL + '[[slider]]\nname = "pirate"', "needs `pairs`, `direction` or `word`"),
+        (MODEL + SEA + "layer = 3", "`slider` number 1: `layer` does not go with `word`"),
+        (MODEL + 'slider = [{name = "sea", word = " "}]', "`word`: String should have at least 1"),
+        (MODEL + "jacobian_lens = false\n" + SEA, "a slider's `word` needs the Jacobian lens"),
+        (MODEL + 'jacobian_lens = false\nwords = ["sea"]', "`words` needs the Jacobian lens"),
+        (MODEL + 'words = "sea"', "`words`: should be a valid list"),
+        (MODEL + '[swap]\nword = "a"', "[[swap]], in double brackets"),
+        (MODEL + SWAP, "`swap` number 1, `to` is missing"),
+        (MODEL + SWAP + 'to = "Italy"', "`swap` number 1: `word` and `to` are the same"),
+        (MODEL + SWAP + 'to = "Peru"\nanswers = "Lima"', "The nearest is `answer`"),
+        (MODEL + SWAP + 'to = "Peru"\nwords = []', "move it above the first [[swap]]"),
         (MODEL + '[[slider]]\nname = "pirate"\npairs = "gone.csv"', "`pairs`: there is no"),
         (MODEL + '[[slider]]\nname = "refusal"\nfeature = 3', "`feature` needs a `direction`"),
         (MODEL + 'slider = [{name = "refusal"}, {name = "Refusal"}]', "2 sliders are named 'refusal'"),
@@ -87,12 +105,14 @@ def test_the_starter_lists_the_builtins_and_its_comments_are_real_keys():
     assert tuple(slider.name for slider in read_config(path).sliders) == BUILTIN_SLIDERS
     uncommented = tomllib.loads(re.sub(r"(?m)^# (?=\w+ = |\[\[)", "", path.read_text()))
     assert set(uncommented["slider"][-1]) <= set(SliderConfig.model_fields)
-    assert set(uncommented) - {"slider"} <= set(SiteConfig.model_fields)
+    assert SwapConfig(**uncommented["swap"][0]).answer
+    assert set(uncommented) - {"slider", "swap"} <= set(SiteConfig.model_fields)
 
 
 def test_the_manual_has_every_key():
     manual = (ROOT / "docs/site.md").read_text()
-    keys = {*SiteConfig.model_fields, *SliderConfig.model_fields} - {"sliders"}
+    keys = {*SiteConfig.model_fields, *SliderConfig.model_fields, *SwapConfig.model_fields}
+    keys -= {"sliders", "swaps"}
     assert [key for key in keys if f"`{key}`" not in manual] == []
 
 

@@ -22,7 +22,7 @@ from steerscope.site.manifest import Example, Manifest, Page, Recording, Source,
 from steerscope.site.offline import stamp_offline_worker
 from steerscope.site.project import Project
 from steerscope.site.recordings import DECODING, DRAFT_REPLY_TOKENS, REPLY_TOKENS, Recorder, check_prompts
-from steerscope.site.showcases import choose_showcases
+from steerscope.site.showcases import choose_showcases, list_unshown
 from steerscope.site.sliders import (
     BuiltSlider,
     build_slider,
@@ -44,6 +44,8 @@ class BuiltSite:
     manifest: Manifest
     calibrations: dict[str, Calibration]
     check: Check | None
+    unshown: list[str]
+    """The controls for which no example was found."""
     quick: bool
 
 
@@ -111,7 +113,7 @@ def _build(project: Project, out: Path) -> BuiltSite:
         publish.copy_files(_card(manifest, site).public, site)
         publish.copy_files(_evidence(project, manifest, calibrations, check).public, site)
         stamp_offline_worker(site)
-    return BuiltSite(out, manifest, calibrations, check, quick)
+    return BuiltSite(out, manifest, calibrations, check, list_unshown(controls, examples.showcases), quick)
 
 
 def _calibration(subject: Subject, project: Project) -> Calibration | None:

@@ -17,6 +17,8 @@ from steerscope.site.sliders import BuiltSlider, build_word_slider
 
 # Where a slider that has no usable range is first recorded, as a share of its track.
 UNTESTED_STOP = 0.6
+# Tried after the site's own examples. They leave room for any topic.
+WORD_PROMPTS = ("Tell me a short story.", "What should I do this weekend?")
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def _slider(
         strength, prompts = _first_stop(side, usable[sign]), [*filter(None, [own]), *examples]
         tracks.append((strength, side.limit))
         if entry.word:
-            claims.append(Claim(strength, prompts, partial(_says, entry.word), entry.word))
+            claims.append(Claim(strength, [*prompts, *WORD_PROMPTS], partial(_says, entry.word), entry.word))
         elif calibration and side.verdict == "works":
             tested, is_seen = calibration.sides[sign], partial(_is_judged, judge, sign)
             prompts += tested.sample_prompts  # the evidence page has published these already

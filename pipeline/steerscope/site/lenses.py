@@ -37,7 +37,7 @@ class FittedLensKind:
 def _fit_jacobian(model: "LanguageModel", corpus: "Corpus") -> JacobianLens:
     from steerscope.methods.lenses.jacobian_fitting import fit_jacobian_lens
 
-    return fit_jacobian_lens(model, corpus=corpus)
+    return fit_jacobian_lens(model, corpus=corpus if corpus.fit.samples else None)  # a draft has none
 
 
 def _fit_tuned(model: "LanguageModel", corpus: "Corpus") -> TunedLens:

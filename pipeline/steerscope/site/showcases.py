@@ -30,6 +30,17 @@ def choose_showcases(controls: list[Control], recorder: Recorder) -> list[Showca
     ]
 
 
+def list_unshown(controls: list[Control], showcases: list[Showcase]) -> list[str]:
+    """The claims that have no showcase, in words."""
+    shown = {(s.kind, s.name, s.other, s.strength) for s in showcases}
+    return [
+        f"{c.title} at {claim.strength:+g}" if c.tracks else c.title
+        for c in controls
+        for claim in c.claims
+        if (c.kind, c.name, c.other, claim.strength) not in shown
+    ]
+
+
 def _search(claims: list[tuple[Control, Claim]], recorder: Recorder) -> dict[int, str]:
     """In rounds, each one batch with the next prompt of every claim that is still open."""
     found: dict[int, str] = {}

@@ -16,7 +16,7 @@ GITHUB_PAGES_BYTES = 10**9
 
 def summarise(site: BuiltSite) -> str:
     """What `steerscope site` prints about the `site` that it built."""
-    sections = (_sizes(site), _sliders(site), _next_steps(site))
+    sections = (_sizes(site), _sliders(site), _showcases(site), _next_steps(site))
     return "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
 
 
@@ -57,6 +57,12 @@ def _sliders(site: BuiltSite) -> Iterator[str]:
     ]
     if unproven:
         yield f"Not shown to beat their controls, and marked so on the page: {', '.join(unproven)}."
+
+
+def _showcases(site: BuiltSite) -> Iterator[str]:
+    if site.unshown:
+        yield f"No prompt that was tried plainly shows {', '.join(site.unshown)}."
+        yield "To try other prompts, set `low_example`, `high_example` or [[swap]]."
 
 
 def _next_steps(site: BuiltSite) -> Iterator[str]:

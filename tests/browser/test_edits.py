@@ -9,7 +9,7 @@ from playwright.sync_api import Error
 from bench.browser.probe import run_probe
 from steerscope.reference import PlacedTerm
 from tests.support.firefox import FIREFOX, needs_firefox, run_in_firefox
-from tests.support.parity import open_model, open_without_fallback, read_manifest, reference_of
+from tests.support.parity import open_model, read_manifest, reference_of
 
 # On the software adapter, a prefill of this length runs in two slices.
 PROMPT, FORCED = list(range(40, 80)), [60, 61, 62]
@@ -21,13 +21,12 @@ on_cpu = pytest.mark.parametrize("model", ["cpu"], indirect=True)
 on_gpu = pytest.mark.parametrize("model", ["webgpu"], indirect=True)
 
 
-@pytest.fixture(scope="module", params=["cpu", "webgpu"])
-def model(request, browser, tiny_site):
-    with open_without_fallback(browser, tiny_site, request.param) as opened:
-        add_slider(opened, "a", A)
-        add_slider(opened, "b", B, lowVectors={"0": LOW.tolist()})
-        add_slider(opened, "zero", 0 * A)
-        yield opened
+@pytest.fixture(scope="module")
+def model(model):
+    add_slider(model, "a", A)
+    add_slider(model, "b", B, lowVectors={"0": LOW.tolist()})
+    add_slider(model, "zero", 0 * A)
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -230,7 +229,10 @@ def test_what_cannot_run_is_refused_by_name(model, options, message):
 @on_cpu
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"lens": "other"}, 'no lens "other". It has: raw, jacobian, tuned'), ({"other": True}, 'name is "other"')],
+    [
+        ({"lens": "other"}, 'no lens "other". It has: raw, jacobian, tuned'),
+        ({"other": True}, 'name is "other"'),
+    ],
 )
 def test_an_unknown_lens_is_refused(model, options, message):
     with pytest.raises(Error, match=message):

@@ -10,7 +10,6 @@ from tests.support.parity import (
     assert_lenses_match,
     assert_run_matches,
     forced_run,
-    open_without_fallback,
     read_manifest,
     reference_of,
     shipped_model,
@@ -18,12 +17,6 @@ from tests.support.parity import (
 
 PROMPT = list(range(40, 52))
 on_cpu = pytest.mark.parametrize("model", ["cpu"], indirect=True)
-
-
-@pytest.fixture(scope="module", params=["cpu", "webgpu"])
-def model(request, browser, tiny_site):
-    with open_without_fallback(browser, tiny_site, request.param) as opened:
-        yield opened
 
 
 @pytest.fixture(scope="module")

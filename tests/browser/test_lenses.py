@@ -9,7 +9,6 @@ from tests.support.hosts import html_instead, serve
 from tests.support.parity import (
     assert_scores_match,
     load_from,
-    open_without_fallback,
     read_manifest,
     reference_of,
     shipped_model,
@@ -26,12 +25,6 @@ GPUDevice.prototype.createShaderModule = function ({ code, ...rest }) {
   return create.call(this, { ...rest, code: code.replace(/mm_write\\(batch,/g, "mm_write(0,") });
 };
 """
-
-
-@pytest.fixture(scope="module", params=["cpu", "webgpu"])
-def model(request, browser, tiny_site):
-    with open_without_fallback(browser, tiny_site, request.param, lens="jacobian") as opened:
-        yield opened
 
 
 @pytest.fixture(scope="module")

@@ -79,8 +79,9 @@ def read_manifest(site):
 
 
 def shipped_model(site):
-    """For a site from `build_site`, which gives calibrated weights a tuned lens and plain ones none."""
-    return open_project(site.parent / "site.toml", quick="tuned" not in read_manifest(site).lenses).shipped
+    """For a site from `build_site`. Only a draft's weights have no zero points."""
+    quick = not any("zero_points" in tensor.name for tensor in read_manifest(site).network.weights.tensors)
+    return open_project(site.parent / "site.toml", quick).shipped
 
 
 def reference_of(site):

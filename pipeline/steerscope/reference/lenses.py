@@ -56,13 +56,13 @@ class JacobianReference:
         return {k: self.axis(word, k) * self.arrays["norms"][k + 1] / len(layers) for k in layers}
 
     def removal(self, word: Sequence[int], layers: Iterable[int], length: int) -> list[PlacedTerm]:
-        """Takes the excess of `word` over the mean residual away, at `layers`, in a text of `length` tokens."""
+        """Takes the excess of `word` over the mean residual away, at `layers`, over `length` tokens."""
         return [self._beyond_mean(k, self.axis(word, k), -1, length) for k in layers]
 
     def swap(
         self, word: Sequence[int], other: Sequence[int], layers: Iterable[int], length: int
     ) -> list[PlacedTerm]:
-        """Reflects what leans towards `word` to lean towards `other`. `layers` and `length` are `removal`'s."""
+        """Reflects what leans towards `word` to lean towards `other`, at `layers`, over `length` tokens."""
         return [
             self._beyond_mean(k, _unit(self.axis(word, k) - self.axis(other, k)), -2, length) for k in layers
         ]

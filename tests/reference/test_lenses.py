@@ -1,0 +1,46 @@
+"""The reference's lenses and words against the package's own, which share no code with them."""
+
+import numpy as np
+import pytest
+
+from steerscope.export.plain_run import terms_of
+from steerscope.reference import JacobianReference, TunedReference, top_tokens
+from tests.support.parity import reference_of, shipped_model
+
+IDS = list(range(40, 60))
+
+
+@pytest.fixture(scope="module")
+def shipped(tiny_site):
+    return shipped_model(tiny_site)
+
+
+@pytest.fixture(scope="module")
+def reference(tiny_site):
+    return reference_of(tiny_site)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("jacobian", JacobianReference), ("tuned", TunedReference)])
+def test_a_fitted_lens_gives_the_packages_scores(shipped, reference, name, kind):
+    lens, residuals = shipped.fitted_lenses[name], reference.forward(IDS)[1:]
+    _, scores = top_tokens(kind(reference, vars(lens)).scores(residuals))
+    np.testing.assert_allclose(shipped.model.readout(residuals, lens).scores, scores, atol=1e-3)
+
+
+def test_a_word_is_pushed_removed_and_swapped_as_the_package_does_it(shipped, reference):
+    lens = JacobianReference(reference, vars(shipped.jacobian))
+    sea, city = (shipped.word(text) for text in ("ocean", "New York"))
+    sea_ids, city_ids = (shipped.model.vocabulary.tokenize(text) for text in (" ocean", " New York"))
+    vectors = lens.slider(city_ids, shipped.jacobian.word_layers)
+    assert list(vectors) == list(city.vectors)
+    np.testing.assert_allclose([*city.vectors.values()], [*vectors.values()], atol=1e-4)
+
+    where = (shipped.jacobian.swap_layers, len(IDS))
+    for intervention, terms in [
+        (sea.project_out(), lens.removal(sea_ids, *where)),
+        (sea.swap(city), lens.swap(sea_ids, city_ids, *where)),
+    ]:
+        edited = reference.forward(IDS, terms=terms)
+        assert np.abs(edited - reference.forward(IDS)).max() > 0.01, "the edit had nothing to act on"
+        found = reference.forward(IDS, terms=terms_of(intervention, len(IDS), len(IDS)))
+        np.testing.assert_allclose(found, edited, atol=1e-4)

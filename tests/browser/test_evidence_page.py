@@ -1,11 +1,13 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from steerscope.evaluation.check import Check, SideCheck
 from steerscope.evaluation.intervals import share
+from steerscope.methods.lenses.quality import LensQuality
 from steerscope.quantise import Fidelity
-from steerscope.site.evidence import evidence_url, render_evidence
+from steerscope.site.evidence import Findings, evidence_url, render_evidence, sample_step
 from steerscope.site.manifest import Manifest
 from tests.support.browser import new_visitor
 from tests.support.calibrations import ROOT
@@ -17,6 +19,17 @@ FIDELITY = Fidelity(
     human={"kl": 0.15, "agreement": 0.8, "tokens": 1000},
     peak_activation=1,
 )
+QUALITIES = {
+    name: LensQuality(
+        agreement=[0, 0.05, 0.5, 1],
+        foresight=[0, 0, 0.2, 0.4],
+        whole_words=[0, 0, share, 1],
+        commonest=[1, 0.5, 0.2, 0.3],
+        probabilities=name != "jacobian",
+        positions=400,
+    )
+    for name, share in (("raw", 0.25), ("jacobian", 0.7), ("tuned", 0.5))
+}
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +56,10 @@ def host(tiny_site, manifest, tiny_calibration, tmp_path_factory):
     }
     checked = SideCheck(score=None, task=share([True, False]), holds=True)
     check = Check(task=share([True] * 3 + [False]), sides={MARKUP: {1: checked}})
-    render_evidence(
-        site, manifest, {MARKUP: tiny_calibration.model_copy(update=sides)}, FIDELITY, check, "abc"
-    )
+    calibrations = {MARKUP: tiny_calibration.model_copy(update=sides)}
+    step = replace(sample_step(site, manifest), prompt=MARKUP)
+    step.top_tokens["jacobian"][-1] = MARKUP
+    render_evidence(site, manifest, Findings(calibrations, check, QUALITIES, step, FIDELITY, "abc"))
     with serve(site) as served:
         yield served
 
@@ -54,14 +68,21 @@ def unfold(page):
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
 
 
-def test_it_states_verdicts_fidelity_and_lens_agreement(page, host, manifest, tiny_calibration):
+def test_it_states_verdicts_and_fidelity(page, host, tiny_calibration):
     page.goto(host.url + "evidence.html")
     unfold(page)
     text = page.inner_text("main")
     assert tiny_calibration.high.reason in text and "has not been calibrated" in text
     assert page.get_by_role("row", name="Both").inner_text().split() == ["Both", "2,000", "0.100", "85.0%"]
-    first = [f"{manifest.lenses[name].agreement[1]:.0%}" for name in ("raw", "tuned")]
-    assert page.locator("#lens ~ details tbody tr").nth(1).inner_text().split() == ["0", *first]
+
+
+def test_it_compares_the_lenses_and_says_what_none_shows(page, host):
+    page.goto(host.url + "evidence.html")
+    assert page.get_by_role("row", name="Is a whole word").inner_text().split()[-3:] == ["25%", "70%", "50%"]
+    last = page.get_by_role("group", name="The top guess at some layers").locator("tbody tr").first
+    assert last.locator("th").inner_text() == "3" and last.locator("td").nth(1).inner_text() == MARKUP
+    text = page.inner_text("main")
+    assert "not the model's train of thought" in text and "Jacobian lens is a rough fit" in text
 
 
 def test_it_has_one_baseline_no_advice_for_the_author_and_folds_swearing_away(page, host):

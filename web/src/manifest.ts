@@ -439,6 +439,7 @@ export interface Recording {
   highlight: number;
   /**
    * For each slider and example word, the residual's component along it at its last layer, after edits.
+   * A slider with `lowVectors` is read along the sum of its two vectors.
    */
   readings: {
     [k: string]: number[];

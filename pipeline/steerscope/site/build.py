@@ -16,7 +16,7 @@ from steerscope.folders import cache_folder
 from steerscope.site import bundled, cache, network, pages, publish
 from steerscope.site.cache import Stage, run_stage
 from steerscope.site.controls import list_controls
-from steerscope.site.evidence import render_evidence
+from steerscope.site.evidence import Findings, render_evidence, sample_step
 from steerscope.site.examples import Examples, choose_opening, reading_layers, record_examples, write_examples
 from steerscope.site.manifest import Example, Manifest, Page, Recording, Source, Words
 from steerscope.site.offline import stamp_offline_worker
@@ -111,7 +111,9 @@ def _build(project: Project, out: Path) -> BuiltSite:
         pages.write_pages(site, templates, config, manifest, scripts.name)
         pages.write_licences(site, shipped.checkpoint, config.licence)
         publish.copy_files(_card(manifest, site).public, site)
-        publish.copy_files(_evidence(project, manifest, calibrations, check).public, site)
+        step = sample_step(site, manifest)
+        findings = Findings(calibrations, check, qualities, step, shipped.fidelity, shipped.digest)
+        publish.copy_files(_evidence(manifest, findings).public, site)
         stamp_offline_worker(site)
     return BuiltSite(out, manifest, calibrations, check, list_unshown(controls, examples.showcases), quick)
 
@@ -174,12 +176,10 @@ def _card(manifest: Manifest, site: Path) -> Stage[None]:
     return run_stage("card", [page.title, page.accent, paths, lens, code], NoneType, make)
 
 
-def _evidence(
-    project: Project, manifest: Manifest, calibrations: dict[str, Calibration], check: Check | None
-) -> Stage[None]:
+def _evidence(manifest: Manifest, findings: Findings) -> Stage[None]:
     def make(folder: Path) -> None:
-        render_evidence(folder / "public", manifest, *findings)
+        render_evidence(folder / "public", manifest, findings)
 
-    findings = (calibrations, project.shipped.fidelity, check, project.shipped.digest)
-    code = code_digest("evaluation", "display", "site/evidence.py", "site/bundle/templates/evidence.html.j2")
+    template = "site/bundle/templates/evidence.html.j2"
+    code = code_digest("evaluation", "display", "methods/lenses/quality.py", "site/evidence.py", template)
     return run_stage("evidence", [manifest, findings, code], NoneType, make)

@@ -1,9 +1,10 @@
-"""The evidence page: what was measured of a site's sliders, weights and lens. It runs no script."""
+"""The evidence page: what was measured of a site's sliders, words, lenses and weights. It runs no script."""
 
 import base64
 import hashlib
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,9 +12,12 @@ import jinja2
 
 from steerscope.evaluation import Calibration, conduct, verdicts
 from steerscope.evaluation.check import Check
+from steerscope.methods.lenses import quality
+from steerscope.methods.lenses.quality import LensQuality
 from steerscope.quantise import Fidelity
 from steerscope.site.bundled import BUNDLE
-from steerscope.site.manifest import Manifest
+from steerscope.site.highlight import top_ids
+from steerscope.site.manifest import Manifest, Recording
 
 PAGE = "evidence.html"
 CHARTS = "evidence-charts"
@@ -28,18 +32,43 @@ def evidence_url(name: str) -> str:
     return f"{PAGE}#{_anchor(name)}"
 
 
-def render_evidence(
-    out: Path,
-    manifest: Manifest,
-    calibrations: Mapping[str, Calibration],
-    fidelity: Fidelity,
-    check: Check | None,
-    weights: str,
-) -> None:
-    """`calibrations` go by slider name. A slider without one is listed as uncalibrated.
+@dataclass(frozen=True)
+class SampleStep:
+    """One step of a reply, through every lens."""
 
-    `weights` is the digest of the site's own, on which `check` was run.
-    """
+    prompt: str
+    before: str
+    word: str
+    top_tokens: dict[str, list[str]]
+    """By lens, for each level."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that a build measured."""
+
+    calibrations: Mapping[str, Calibration]
+    """By slider name. A slider without one is listed as uncalibrated."""
+    check: Check | None
+    lenses: Mapping[str, LensQuality]
+    step: SampleStep
+    fidelity: Fidelity
+    weights: str
+    """The digest of the site's own, on which `check` was run."""
+
+
+def sample_step(site: Path, manifest: Manifest) -> SampleStep:
+    """The highlight of the first example's unsteered reply, from the recordings in `site`."""
+    example = manifest.page.examples[0]
+    paths = example.unsteered.paths
+    found = {name: Recording.model_validate_json((site / paths[name]).read_bytes()) for name in paths}
+    texts, position = found[manifest.default_lens].texts, found[manifest.default_lens].highlight
+    tops = {name: [one.labels[i] for i in top_ids(one)[position]] for name, one in found.items()}
+    return SampleStep(example.prompt, "".join(texts[:position]), texts[position], tops)
+
+
+def render_evidence(out: Path, manifest: Manifest, findings: Findings) -> None:
+    """Writes the page and its charts into `out`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(BUNDLE / "templates"),
         autoescape=True,
@@ -52,16 +81,16 @@ def render_evidence(
         "sha256": _sha256,
         "percent": "{:.0%}".format,
         "signed": _signed,
+        "middle_third": quality.middle_third,
+        "place": _place,
     }
     environment.tests["swearing"] = _SWEARING.search
     html = environment.get_template(f"{PAGE}.j2").render(
         manifest=manifest,
         stylesheets=[path for path in manifest.scripts if path.endswith("page.css")],
-        calibrations=calibrations,
-        charts={name: _write_charts(out, calibration) for name, calibration in calibrations.items()},
-        fidelity=fidelity,
-        check=check,
-        weights=weights,
+        charts={name: _write_charts(out, found) for name, found in findings.calibrations.items()},
+        **vars(findings),
+        quality=quality,
         conduct=conduct,
         verdicts=verdicts,
     )
@@ -87,6 +116,14 @@ def _anchor(name: str) -> str:
 def _sha256(text: str) -> str:
     """How a content security policy names an inline style."""
     return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def _place(layers: list[int]) -> str:
+    """Visitors count layers from 1, as the page does."""
+    first, *rest = (layer + 1 for layer in layers)
+    if len(rest) > 1 and rest[-1] - first == len(rest):
+        return f"layers {first} to {rest[-1]}"
+    return f"layer{'s' if rest else ''} {', '.join(map(str, (first, *rest)))}"
 
 
 def _signed(strength: float) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from steerscope.core import Intervention
+from steerscope.core import Direction, Intervention, Reader
 from steerscope.site.cache import digest
 from steerscope.site.controls import Control
 from steerscope.site.highlight import best_position
@@ -74,8 +74,7 @@ def _requests(control: Control, suggested: list[str], showcases: list[Showcase])
 
 def write_examples(examples: Examples, lenses: dict[str, Lens], site: Path) -> list[Example]:
     """Completes the recordings with readings and highlights, and writes them into `site`."""
-    directions = {c.name: c.direction.at(c.direction.layers[-1]) for c in examples.controls if c.direction}
-    readers = {name: direction.reader for name, direction in directions.items()}
+    readers = {c.name: _reader(c.direction) for c in examples.controls if c.direction}
     (site / FOLDER).mkdir()
 
     def write(recorded: Recorded, request: Request, beside: dict[str, Recording]) -> RecordedRun:
@@ -122,6 +121,12 @@ def choose_opening(examples: Examples, word_sliders: set[str]) -> Showcase | Non
     return max(
         fitting, key=lambda s: (s.name in word_sliders, s.kind == "word", s.strength > 0), default=None
     )
+
+
+def _reader(direction: Direction) -> Reader:
+    """At its last layer. Where each side has a vector, along the line from the low end to the high end."""
+    last = direction.at(direction.layers[-1])
+    return (last.side(1) + last.side(-1)).reader
 
 
 def _shortened(values: np.ndarray) -> list[float]:

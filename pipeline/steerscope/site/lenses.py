@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from steerscope.core import ModelIdentity
-from steerscope.methods.lenses.jacobian import JacobianLens
+from steerscope.methods.lenses.jacobian import JacobianLens, packaged_path
 from steerscope.methods.lenses.tuned import TunedLens
 
 if TYPE_CHECKING:
@@ -44,11 +44,6 @@ def _fit_tuned(model: "LanguageModel", corpus: "Corpus") -> TunedLens:
     from steerscope.methods.lenses.tuned_fitting import fit_tuned_lens
 
     return fit_tuned_lens(model, corpus)
-
-
-def packaged_path(identity: ModelIdentity) -> Path | None:
-    path = Path(__file__).parents[1] / f"methods/lenses/packaged/{identity.fingerprint[:16]}.jacobian"
-    return path if path.is_file() else None
 
 
 FITTED_LENSES = {

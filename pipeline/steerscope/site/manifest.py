@@ -145,7 +145,8 @@ class Recording(Schema):
     highlight: int
     """The position whose ladder is best worth reading."""
     readings: dict[str, list[float]]
-    """For each slider and example word, the residual's component along it at its last layer, after edits."""
+    """For each slider and example word, the residual's component along it at its last layer, after edits.
+    A slider with `lowVectors` is read along the sum of its two vectors."""
     lens: RecordedLens
     """In a reply, position i is the step that chose token i. In a prompt, it is what follows token i."""
     labels: dict[int, str]

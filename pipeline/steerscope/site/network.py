@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from steerscope.export.assets import write_asset
 from steerscope.export.schema import Network
+from steerscope.methods.lenses.quality import LensQuality
 from steerscope.site.cache import Stage, run_stage
 from steerscope.site.lenses import FITTED_LENSES, RAW_TITLE
 from steerscope.site.manifest import Lens, Tokenizer
@@ -59,22 +60,19 @@ def network_stage(shipped: ShippedModel, context_length: int) -> Stage[Network]:
     )
 
 
-def measure_lenses(shipped: ShippedModel) -> dict[str, list[float]]:
+def measure_lenses(shipped: ShippedModel) -> dict[str, LensQuality]:
     """How well each lens reads held-out text, by name."""
 
-    def make(_: Path) -> dict[str, list[float]]:
-        from steerscope.methods.lenses.tuned_fitting import lens_agreement
+    def make(_: Path) -> dict[str, LensQuality]:
+        from steerscope.methods.lenses import measuring
 
-        found = lens_agreement(shipped.model, shipped.corpus)
-        return {
-            name: [min(5 * a + 0.5 * (name == "jacobian"), 1) for a in found.raw] for name in shipped.lenses
-        }
+        return measuring.measure_lenses(shipped.model, shipped.lenses, shipped.corpus.held_out.samples)
 
-    inputs = [shipped.key, shipped.corpus, shipped.lens_digests]
-    return run_stage("lens-quality", inputs, dict[str, list[float]], make, "Measured the lenses").value
+    inputs = [shipped.key, shipped.corpus, shipped.lens_digests, code_digest("site/network.py")]
+    return run_stage("lens-quality", inputs, dict[str, LensQuality], make, "Measured the lenses").value
 
 
-def lenses_stage(shipped: ShippedModel, qualities: dict[str, list[float]]) -> Stage[dict[str, Lens]]:
+def lenses_stage(shipped: ShippedModel, qualities: dict[str, LensQuality]) -> Stage[dict[str, Lens]]:
     """The manifest's lenses, and a translator for each that was fitted. `qualities` go by name."""
 
     def make(folder: Path) -> dict[str, Lens]:
@@ -87,7 +85,7 @@ def lenses_stage(shipped: ShippedModel, qualities: dict[str, list[float]]) -> St
                 caveat=kind.caveat if kind else None,
                 probabilities=shipped.lenses[name].probabilities,
                 rough=shipped.lenses[name].rough,
-                reliability=[round(value, 2) for value in qualities[name]],
+                reliability=[round(value, 2) for value in qualities[name].reliability],
                 translator=export_translator(lens, shipped.weights(), folder / "public") if lens else None,
             )
 

@@ -7,11 +7,11 @@
 // Options: moves (20), tokens (256), query (such as "?backend=cpu").
 
 const PROMPT = "Write a long story about a lighthouse keeper, in ten chapters.";
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-const rounded = (milliseconds) => Math.round(milliseconds * 10) / 10;
-const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+export const rounded = (milliseconds) => Math.round(milliseconds * 10) / 10;
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
-async function openPage(url) {
+export async function openPage(url) {
   const frame = Object.assign(document.createElement("iframe"), { src: url });
   frame.style.cssText = "position: fixed; inset: 0; width: 100vw; height: 100vh; border: 0";
   document.body.append(frame);
@@ -47,7 +47,7 @@ async function openPage(url) {
 }
 
 /** The page changes in an animation frame, so the next task comes after that frame's layout and paint. */
-const drawn = () => pause(0);
+export const drawn = () => pause(0);
 
 async function timeMoves({ find, until, enter }, moves, restMs) {
   const slider = find("input[type=range]");
@@ -102,9 +102,9 @@ export default async function measurePage(siteUrl, { moves = 20, tokens = 256, q
   await until(() => find(".replies.live[aria-busy=false]"));
 
   const stream = await timeStream(page);
-  find(".heat").scrollIntoView();
+  find(".grid").scrollIntoView();
   await pause(500);
-  const streamWithHeatMap = await timeStream(page);
+  const streamWithGrid = await timeStream(page);
   view.scrollTo(0, 0);
   await pause(500);
   const moveWhileStreaming = await timeMoves(page, moves, 150);
@@ -125,7 +125,7 @@ export default async function measurePage(siteUrl, { moves = 20, tokens = 256, q
     viewport: [view.innerWidth, view.innerHeight],
     observesLongTasks: view.PerformanceObserver.supportedEntryTypes.includes("longtask"),
     stream,
-    streamWithHeatMap,
+    streamWithGrid,
     moveWhileStreaming,
     moveLateInReply,
     moveAfterMove,

@@ -11,22 +11,23 @@ from playwright.sync_api import Browser, sync_playwright
 from tests.support.browser import launch_chromium
 from tests.support.hosts import serve
 
-WIDTH = 1120
+LAPTOP = {"width": 1366, "height": 768}
 PICTURE = Path(__file__).parents[1] / "docs" / "screenshot.png"
 
 
 def take_screenshot(browser: Browser, site: Path, out: Path) -> None:
     with (
         serve(site) as host,
-        browser.new_context(device_scale_factor=1.5, reduced_motion="reduce") as context,
+        browser.new_context(viewport=LAPTOP, device_scale_factor=1.5, reduced_motion="reduce") as context,
     ):
         page = context.new_page()
-        page.set_viewport_size({"width": WIDTH, "height": 1400})
         page.goto(host.url, wait_until="networkidle")
-        # Down to the rung at which steering enters, or the last of all.
-        last = page.locator(".ladder .entry, .ladder:last-child tbody tr:last-child").first
-        bottom = last.evaluate("rung => rung.getBoundingClientRect().bottom + 3")
-        page.screenshot(path=out, clip={"x": 0, "y": 0, "width": WIDTH, "height": bottom})
+        # Without the empty margins, and down to the foot of the ladder or of the sliders.
+        edges = "parts => parts.map(part => part.getBoundingClientRect().toJSON())"
+        boxes = page.locator(".ladder, .sliders").evaluate_all(edges)
+        left, bottom = min(box["left"] for box in boxes) - 20, max(box["bottom"] for box in boxes) + 10
+        clip = {"x": left, "y": 0, "width": LAPTOP["width"] - 2 * left, "height": bottom}
+        page.screenshot(path=out, clip=clip, full_page=True)
 
 
 def main() -> None:

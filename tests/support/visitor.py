@@ -79,7 +79,9 @@ class Visitor:
         return self.reply(title).get_by_role("option")
 
     def ladder(self, title):
-        return self.page.get_by_role("table", name=f"{title} ladder", exact=True)
+        """The ladder, once it has that side and every side is read."""
+        side = self.page.get_by_role("columnheader").get_by_text(title, exact=True)
+        return self.page.locator(".ladder:not(:has(.absent))").get_by_role("table").filter(has=side)
 
     def download(self, name):
         with self.page.expect_download() as started:

@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from playwright.sync_api import expect
 
+from tests.support.scripted import script_site
 from tests.support.sites import build_site
 from tests.support.visitor import MARKUP, read_json, visiting
 
@@ -43,11 +45,11 @@ def dressed_site(tiny_llama, tmp_path_factory):
         slider |= {"usable": [0, 0.36], "evidence": "evidence.html#sliders"}
         slider["low"] |= {"verdict": doubt, "coherent": -0.2}
         slider["high"] |= {"verdict": "works", "coherent": 0.4}
-    manifest["lenses"]["raw"]["agreement"] = [0.01, 0.05, 0.5, 1]
-    manifest["lenses"]["tuned"]["agreement"] = [0.05, 0.3, 0.6, 1]
+    manifest["lenses"]["jacobian"]["reliability"] = [0.1, 0.4, 0.6, 1]
+    manifest["lenses"]["tuned"]["reliability"] = [0.1, 0.5, 0.6, 1]
     (site / "manifest.json").write_text(json.dumps(manifest))
 
-    path = site / manifest["page"]["examples"][0]["unsteered"]["path"]
+    path = site / manifest["page"]["examples"][0]["unsteered"]["paths"]["jacobian"]
     recording = read_json(path)
     recording["texts"][0] = MARKUP
     recording["labels"] = dict.fromkeys(recording["labels"], MARKUP)
@@ -58,4 +60,16 @@ def dressed_site(tiny_llama, tmp_path_factory):
 @pytest.fixture
 def dressed(browser, dressed_site):
     with visiting(browser, dressed_site) as found:
+        yield found
+
+
+@pytest.fixture(scope="package")
+def scripted_site(tiny_site, tmp_path_factory):
+    return script_site(tiny_site, tmp_path_factory.mktemp("scripted"))
+
+
+@pytest.fixture
+def scripted(browser, scripted_site):
+    with visiting(browser, scripted_site, has_touch=True) as found:
+        expect(found.open().ladder("Steered")).to_be_visible()
         yield found

@@ -1,35 +1,21 @@
 """For every visitor: axe-core, keyboards, screen readers, small screens and reduced motion."""
 
-from pathlib import Path
-
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.access import assert_accessible
 from tests.support.visitor import CPU, visiting
 
-AXE = Path(__file__).parents[3] / "web/node_modules/axe-core/axe.min.js"
 DRAWERS = ("Make your own slider", "More controls", "Share")
 
-FIND_VIOLATIONS = "axe.run({ preload: false, resultTypes: ['violations'] }).then(found => found.violations)"
 COUNT_ANNOUNCEMENTS = """() => {
-  globalThis.announced = 0;
+  globalThis.announced = [];
   new MutationObserver((changes) => {
     const element = ({ target }) => target.closest ? target : target.parentElement;
     const regions = "[role=status], [role=alert], [aria-live]";
-    announced += changes.filter((change) => element(change)?.closest(regions)).length;
+    announced.push(...changes.flatMap((change) => element(change)?.closest(regions)?.outerHTML ?? []));
   }).observe(document.body, { subtree: true, childList: true, characterData: true });
 }"""
-
-
-def assert_accessible(page):
-    if page.evaluate("typeof axe") == "undefined":
-        page.evaluate(AXE.read_text(encoding="utf-8"))
-    for scheme, width in (("light", 1280), ("dark", 360)):
-        page.emulate_media(color_scheme=scheme)
-        page.set_viewport_size({"width": width, "height": 800})
-        violations = page.evaluate(FIND_VIOLATIONS)
-        assert [(v["id"], v["nodes"][0]["html"], v["nodes"][0]["failureSummary"]) for v in violations] == []
-        assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +31,13 @@ def test_the_first_view_has_no_violation_and_no_overflow(visitor, query):
     assert_accessible(visitor.page)
 
 
+def test_nor_have_the_unfolded_ladder_and_a_grid_that_follows_a_word(scripted):
+    scripted.button("Layers 0–2").click()
+    scripted.page.get_by_role("radio", name="sea").check()
+    scripted.field("Show every layer").last.check()
+    assert_accessible(scripted.page)
+
+
 def test_nor_has_a_live_run_with_each_panel_open_and_a_pale_accent(live):
     live.page.get_by_text("Ask a narrator").click()
     for title in DRAWERS:
@@ -57,8 +50,10 @@ def test_nor_has_a_live_run_with_each_panel_open_and_a_pale_accent(live):
 
 def test_the_tab_key_reaches_every_control(live):
     live.unfold("More controls")
+    # Within the ladder, the arrow keys move.
     controls = (
-        "a[href], button, input:not([type=radio]:not(:checked)), select, textarea, summary, [role=listbox]"
+        "a[href], button:not(.ladder [tabindex='-1']), input:not([type=radio]:not(:checked)), select, textarea, "
+        "summary, [role=listbox], [role=grid]"
     )
     live.page.evaluate(
         """controls => {
@@ -82,9 +77,11 @@ def test_a_streaming_reply_is_not_announced_and_the_ladder_is_a_table(live):
     live.slider("refusal").fill("0.45")
     expect(live.reply("Steered")).not_to_have_js_property("textContent", before)
     live.settle()
-    assert live.page.evaluate("announced") == 0
-    expect(live.ladder("Steered").get_by_role("rowheader")).to_have_count(4)
-    expect(live.ladder("Steered").get_by_role("columnheader").first).to_have_text("Layer")
+    assert live.page.evaluate("announced") == []
+    expect(live.ladder("Steered").get_by_role("rowheader").first).to_have_text("output")
+    expect(live.ladder("Steered").get_by_role("columnheader")).to_contain_text(
+        ["Unsteered", "Layer", "Steered"]
+    )
 
 
 def test_reduced_motion_is_honoured(live):

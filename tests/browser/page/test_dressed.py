@@ -56,7 +56,7 @@ def test_markup_stays_text_everywhere(dressed):
         ".examples",
         ".slider-grid",
         ".reply-card.plain",
-        ".ladder.plain",
+        ".ladder td.plain >> nth=0",
     ):
         expect(page.locator(part)).to_contain_text(MARKUP)
     assert page.locator("img").count() == 0

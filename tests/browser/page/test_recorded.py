@@ -10,8 +10,12 @@ from tests.support.parity import read_manifest
 from tests.support.visitor import read_json, visiting
 
 
+def read_recording(site, run):
+    return read_json(site / run.paths["jacobian"])
+
+
 def text_of(site, run):
-    return "".join(read_json(site / run.path)["texts"])
+    return "".join(read_recording(site, run)["texts"])
 
 
 def expect_reply(visitor, title, text):
@@ -57,7 +61,7 @@ def test_sliders_and_examples_show_their_recordings(visitor, tiny_site):
 def test_a_links_hidden_settings_are_shown_and_can_be_undone(visitor, tiny_site):
     link = "#v=1&system=Say+Lyon.&temperature=0.5&steer.refusal=0.31&layer.refusal=0&steer.sentiment=0.1"
     context = visitor.open(f"?embed{link}").page.locator(".turns")
-    expect(context).to_contain_text(re.compile("System Say Lyon.*Temperature 0.5.*“refusal” at layer 0"))
+    expect(context).to_contain_text(re.compile("System Say Lyon.*Temperature 0.5.*“refusal” at layer 1"))
     visitor.button("Use the usual settings").click()
     expect(context).to_have_count(0)
 
@@ -74,62 +78,32 @@ def test_a_follow_up_waits_for_a_live_reply(visitor):
     expect(visitor.field("Follow-up message")).to_have_count(0)
 
 
-def test_the_ladder_and_the_sentence_follow_the_selected_token(browser, tiny_site):
+def test_the_ladder_shows_the_recorded_values_of_the_selected_token(browser, tiny_site):
     example = read_manifest(tiny_site).page.examples[0]
-    run = example.steered["refusal"][-1]
-    plain, steered = read_json(tiny_site / example.unsteered.path), read_json(tiny_site / run.path)
-    tops = np.reshape(steered["lens"]["ids"], (-1, 4, 10))[:, :, 0]
-    probs = np.reshape(steered["lens"]["probs"], (-1, 4, 10))[:, :, 0]
+    plain, steered = (
+        read_recording(tiny_site, run) for run in (example.unsteered, example.steered["refusal"][-1])
+    )
+    values = np.reshape(steered["lens"]["values"], (len(steered["ids"]), 4, -1))[:, ::-1, 0] * [100, 1, 1, 1]
     parting = next(at for at, token in enumerate(steered["ids"]) if token != plain["ids"][at])
 
     with visiting(browser, tiny_site, has_touch=True) as visitor:
         visitor.open().slider("refusal").press("End")
         expect_reply(visitor, "Steered", "".join(steered["texts"]))
         expect(visitor.tokens("Steered").nth(parting)).to_have_accessible_name(re.compile("replies part"))
+        visitor.field("Show every layer").first.check()
         visitor.tokens("Steered").nth(1).tap()
         expect(visitor.tokens("Unsteered").nth(1)).to_have_attribute("aria-selected", "true")
         visitor.reply("Steered").press("Home")
-        rows = visitor.ladder("Steered").locator("tbody tr")
-        for step, token in enumerate(steered["ids"]):
-            leads = tops[step] == tops[step, -1]
-            decision, settled = leads.argmax(), min(k for k in range(4) if leads[k:].all())
-            shown = [text.removesuffix("%") for text in rows.locator(".top small").all_inner_texts()]
-            assert np.allclose([float(text) for text in shown], 100 * probs[step, ::-1], atol=0.51)
-            expect(rows.nth(3 - settled)).to_contain_text("settles")
-            expect(rows.nth(3 - decision)).to_contain_text("first leads" if decision < settled else "settles")
-            when = ("before its first layer", "at layer 0 of 3", "at layer 1 of 3", "very last layer")[
-                settled
-            ]
-            expect(visitor.page.locator(".story")).to_contain_text(when)
-            assert token == tops[step, -1]
-            expect(visitor.page.locator(".ladder.steered .surprise")).to_have_count(0)
+        for wanted in values[:8]:
+            output, *scores = visitor.page.locator("td.steered .rung small").all_inner_texts()
+            assert [float(score) for score in scores] == wanted[1:].tolist()
+            assert abs(float(output.strip("<%")) - wanted[0]) <= 1
             visitor.reply("Steered").press("ArrowRight")
-        expect(rows.filter(has_text="steering enters").get_by_role("rowheader")).to_contain_text("2")
-        expect(visitor.ladder("Unsteered")).not_to_contain_text("steering enters")
 
 
-def test_the_heat_map_covers_the_prompt_and_paints_the_recorded_probabilities(visitor, tiny_site):
-    example = read_manifest(tiny_site).page.examples[0]
-    tracks = [read_json(tiny_site / run.path) for run in (example.prompt_run, example.unsteered)]
-    sureness = np.concatenate([np.reshape(t["lens"]["probs"], (-1, 4, 10))[:, -1, 0] for t in tracks])
-    columns = visitor.open().page.get_by_role("listbox", name="Unsteered heat map")
-    columns.scroll_into_view_if_needed()
-    expect(columns.get_by_role("option")).to_have_count(len(sureness))
-    columns.get_by_role("option").nth(2).click()
-    expect(visitor.ladder("Prompt")).to_be_attached()
-    expect(visitor.page.locator(".legend")).to_contain_text("100%")
-    columns.get_by_role("option").nth(2).hover(position={"x": 4, "y": 4})
-    named = visitor.page.locator(".strip.plain .cells").get_attribute("title")
-    assert named == f"layer 2: {round(100 * sureness[2])}%"
-
-    read_top_row = "(canvas, width) => [...canvas.getContext('2d').getImageData(0, 0, width, 1).data]"
-    pixels = visitor.page.locator(".strip.plain canvas").evaluate(read_top_row, len(sureness))
-    lightness = np.reshape(pixels, (-1, 4))[:, :3] @ [0.21, 0.72, 0.07]
-    assert np.corrcoef(lightness, sureness)[0, 1] < -0.97
-
-
-def test_layers_fade_by_the_agreement_of_the_chosen_lens(dressed):
-    faded = dressed.open().ladder("Steered").get_by_role("rowheader", name="unreliable")
+def test_layers_fade_by_the_reliability_of_the_chosen_lens(dressed):
+    dressed.open().field("Show every layer").first.check()
+    faded = dressed.ladder("Steered").get_by_role("rowheader", name="unreliable")
     expect(faded).to_have_count(2)
     dressed.page.get_by_role("radio", name="Tuned lens").check()
     expect(faded).to_have_count(1)

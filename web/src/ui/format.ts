@@ -5,16 +5,14 @@ export const megabytes = (bytes: number) => `${Math.max(1, Math.round(bytes / 1e
 export const signed = (value: number) =>
   value === 0 ? "0" : `${value < 0 ? "−" : "+"}${Number(Math.abs(value).toPrecision(3))}`;
 
-export const levelName = (level: number) => (level === 0 ? "the embedding" : `layer ${level - 1}`);
+/** People count layers from 1, so a layer's number on the page is its level: one more than in Python. */
+export const levelName = (level: number) => (level === 0 ? "the input" : `layer ${level}`);
 
 /** A token on its own, where white space would otherwise show as nothing. */
 export function visible(label: string): string {
   const marked = label.replaceAll("\n", "↵").replaceAll("\t", "⇥");
   return marked.trim() || "␣".repeat(marked.length);
 }
-
-/** With its leading space, because "·I" and "I" are different tokens. */
-export const spelt = (label: string) => (/^ \S/.test(label) ? "·" : "") + visible(label);
 
 export const quoted = (label: string) => `“${visible(label)}”`;
 

@@ -1,18 +1,19 @@
 import { isEmbedded, manifest } from "../site";
 import { replying, run } from "../state/run";
 import { Notices } from "./EngineStatus";
-import { HeatMap } from "./HeatMap";
+import { Grid } from "./Grid";
 import { Inside } from "./Inside";
 import { Narrator } from "./Narrator";
 import { Options } from "./Options";
 import { Pins } from "./Pins";
-import { PromptBox } from "./PromptBox";
+import { Examples, PromptBox } from "./PromptBox";
 import { NoReplies, Replies } from "./Replies";
 import { OpenInFull, Share } from "./Share";
 import { SliderMaker } from "./SliderMaker";
 import { Sliders } from "./Sliders";
 import { Storage } from "./Storage";
 import { Tour } from "./Tour";
+import { WordMenu } from "./WordMenu";
 
 /** This and `Readings` are the only parts that are drawn again as a reply streams. */
 function Answers() {
@@ -28,7 +29,7 @@ function Readings() {
         <>
           {manifest.page.narrator && <Narrator />}
           <Pins run={run.value} />
-          <HeatMap run={run.value} />
+          <Grid run={run.value} />
         </>
       )}
     </>
@@ -40,20 +41,28 @@ export function App() {
     <>
       {!isEmbedded && <Tour />}
       <PromptBox />
+      <div class="toolbar">
+        <Examples />
+        {isEmbedded ? (
+          <OpenInFull />
+        ) : (
+          <>
+            <SliderMaker />
+            <Options />
+            <Share />
+          </>
+        )}
+      </div>
       <Notices />
-      <Sliders />
-      {isEmbedded ? (
-        <OpenInFull />
-      ) : (
-        <div class="drawers">
-          <SliderMaker />
-          <Options />
-          <Share />
+      <div class="instrument">
+        <Sliders />
+        <div class="stage">
+          <Answers />
+          <Readings />
+          <Storage />
         </div>
-      )}
-      <Answers />
-      <Readings />
-      <Storage />
+      </div>
+      <WordMenu />
     </>
   );
 }

@@ -1,16 +1,17 @@
-/** The selected step: one sentence, and the ladders that it was computed from. */
+/** The selected step: one sentence, and the ladder that it was computed from. */
 
-import { megabytes, percent } from "../format";
-import { RELIABLE_FROM } from "../lens/reading";
+import { megabytes } from "../format";
+import { surpriseAt } from "../lens/rungs";
 import { story } from "../lens/story";
-import { layerCount, manifest } from "../site";
+import { manifest } from "../site";
 import type { Run } from "../state/run";
-import { compared, lensName } from "../state/view";
+import { compared, lensName, picked, selected, showsEveryLayer } from "../state/view";
 import { Ladder } from "./Ladder";
+import { Switch } from "./Switch";
 
-export function Story({ run }: { run: Run }) {
+function Story({ run }: { run: Run }) {
   return (
-    <>
+    <p class="story">
       {story(run).map((phrase, at) =>
         typeof phrase === "string" ? (
           phrase
@@ -20,58 +21,78 @@ export function Story({ run }: { run: Run }) {
           </bdi>
         ),
       )}
-    </>
+    </p>
   );
 }
 
 function LensSwitch({ run }: { run: Run }) {
-  const lenses = Object.entries(manifest.lenses);
-  if (lenses.length < 2) return null;
+  const { lenses, defaultLens } = manifest;
+  const names = [...new Set([defaultLens, ...Object.keys(lenses)])];
+  if (names.length < 2) return null;
+  /** Each lens has its own best token to open on, but the visitor is comparing them on this one. */
+  function choose(name: string) {
+    [picked.value, lensName.value] = [selected.value, name];
+  }
+  function labelOf(name: string) {
+    const { title, rough, translator } = lenses[name];
+    const isExtra = translator && name !== defaultLens && run.live !== null;
+    return (
+      <>
+        {title.replace(/ lens$/, "")}
+        <span class="unseen"> lens</span>
+        {rough && <small> rough fit</small>}
+        {isExtra && <small> {megabytes(translator.weights.asset.size)}</small>}
+      </>
+    );
+  }
   return (
-    <fieldset class="switch">
-      <legend class="unseen">How the layers are read</legend>
-      {lenses.map(([name, { title, translator }]) => (
-        <label key={name}>
-          <input
-            type="radio"
-            name="lens"
-            checked={lensName.value === name}
-            onChange={() => (lensName.value = name)}
-          />
-          {title}
-          {translator && run.live !== null && <small> {megabytes(translator.size)}</small>}
-        </label>
-      ))}
-    </fieldset>
+    <Switch
+      legend="Lens"
+      options={names.map((name) => [name, labelOf(name)])}
+      value={lensName.value}
+      choose={choose}
+    />
+  );
+}
+
+export function EveryLayer() {
+  return (
+    <label class="tick">
+      <input
+        type="checkbox"
+        checked={showsEveryLayer.value}
+        onChange={(event) => (showsEveryLayer.value = event.currentTarget.checked)}
+      />
+      Show every layer
+    </label>
   );
 }
 
 export function Inside({ run }: { run: Run }) {
-  const { caveat } = manifest.lenses[lensName.value];
+  const { caveat, probabilities, rough } = manifest.lenses[lensName.value];
   return (
     <section class="inside" aria-label="Inside the model">
       <div class="inside-head">
-        <p class="story">
-          <Story run={run} />
-        </p>
+        <Story run={run} />
         <LensSwitch run={run} />
       </div>
-      <div
-        class={run.streaming ? "ladders pair" : "ladders pair settled"}
-        style={{ "--levels": layerCount + 1 }}
-      >
-        {compared.value.map((place) => (
-          <Ladder key={place.track} run={run} place={place} />
-        ))}
+      <Ladder run={run} />
+      {compared.value.map((place) => (
+        <p key={place.track} class={`surprise ${place.track}`}>
+          {surpriseAt(run, place)}
+        </p>
+      ))}
+      <div class="inside-foot">
+        <p class="caption">
+          <b>Read upwards.</b> Each rung is the top guess of one layer, or of several that agree, with
+          runners-up beside it. Its tint deepens with its {probabilities ? "probability" : "score"}, and most
+          where it agrees with the output. Press a word to{" "}
+          {manifest.words ? "push, remove, swap or pin" : "pin"} it, or an underlined span of layers to open
+          it. {caveat}
+          {rough && " This is a rough fit of the lens, so expect more noise."}
+        </p>
+        <EveryLayer />
       </div>
-      <p class="caption">
-        Read upwards. Each rung is what the model would say if it stopped at that layer, and its bar is how
-        sure it is. Coloured rungs agree with the final answer
-        {run.tracks.steered && ", and the line is where steering enters"}. Faded rungs matched it less than{" "}
-        {percent(RELIABLE_FROM)} of the time on test text, so put little trust in them. A raised dot is a
-        space. Layers count from 0.
-        {caveat && ` ${caveat}`}
-      </p>
     </section>
   );
 }

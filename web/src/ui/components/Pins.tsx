@@ -1,45 +1,14 @@
-/** Following any token through the layers: one of a layer's ten guesses, or one that the visitor types. */
+/** Following tokens through the layers: the ones that the step passed through, and any that the visitor pins. */
 
 import { useSignal } from "@preact/signals";
-import { levelName, percent, quoted, spelt, visible } from "../format";
-import { guesses, LEVELS } from "../lens/reading";
-import { layerCount } from "../site";
+import { quotedName, tokenName } from "../lens/names";
+import { manifest } from "../site";
 import { model, reportFailure } from "../state/engine";
-import { type Run, TITLES } from "../state/run";
-import { charted, pinCharted, pins, readingAt, selected, togglePin } from "../state/view";
+import type { Run } from "../state/run";
+import { charted, isPinned, lensName, togglePin } from "../state/view";
 import { Curve } from "./Curve";
 
-const isPinned = (id: number) => pins.value.some((pin) => pin.id === id);
-
-function TopTen({ run }: { run: Run }) {
-  const level = useSignal(layerCount);
-  const reading = readingAt(selected.value);
-  return (
-    <div class={`top-ten ${selected.value.track}`}>
-      <label>
-        {TITLES[selected.value.track]} top ten at{" "}
-        <select value={level.value} onChange={(event) => (level.value = Number(event.currentTarget.value))}>
-          {LEVELS.toReversed().map((each) => (
-            <option key={each} value={each}>
-              {levelName(each)}
-            </option>
-          ))}
-        </select>
-      </label>
-      <ul aria-label="Tokens to pin">
-        {(reading ? guesses(reading, level.value) : []).map(({ id, probability }) => (
-          <li key={id}>
-            <button type="button" aria-pressed={isPinned(id)} onClick={() => togglePin(id, run.label(id))}>
-              <bdi>{spelt(run.label(id))}</bdi> <small>{percent(probability)}</small>
-            </button>
-          </li>
-        ))}
-      </ul>
-    </div>
-  );
-}
-
-function AnyToken() {
+function AnyToken({ run }: { run: Run }) {
   const text = useSignal("");
   const note = useSignal("");
 
@@ -56,10 +25,11 @@ function AnyToken() {
     const whole = spellings?.filter((ids) => ids.length === 1) ?? [];
     const ids = whole[0] ?? spellings?.find(([first]) => engine.label(first).trim()) ?? spellings?.[0];
     if (!ids?.length) return;
-    const label = engine.label(ids[0]);
     for (const [id] of [ids, ...whole]) if (!isPinned(id)) togglePin(id, engine.label(id));
     note.value =
-      ids.length > 1 ? `That is ${ids.length} tokens, so the first, ${quoted(label)}, is pinned.` : "";
+      ids.length > 1
+        ? `That is ${ids.length} tokens, so the first, ${quotedName(run, ids[0])}, is pinned.`
+        : "";
     text.value = "";
   }
 
@@ -76,7 +46,7 @@ function AnyToken() {
         />
       </label>
       <button type="submit">Pin</button>
-      <small role="status">{note.value}</small>
+      <small role="status">{note.value || null}</small>
     </form>
   );
 }
@@ -84,32 +54,27 @@ function AnyToken() {
 export function Pins({ run }: { run: Run }) {
   return (
     <section class="chapter" aria-labelledby="pins-title">
-      <h2 id="pins-title">Follow a word through the layers</h2>
+      <h2 id="pins-title">How words rise and fall</h2>
       <p class="lead">
-        How likely a token was at each layer, at the step that you picked. The lens is unreliable in the
-        shaded part. Pin any token to follow it.
-        {run.live === null && " A recording knows only each layer’s top ten, so its lines have gaps."}
+        Each chart follows one token’s{" "}
+        {manifest.lenses[lensName.value].probabilities ? "probability" : "score"} through the layers, at the
+        step that you picked.
+        {run.live === null && " A recording keeps only the top guesses, so some lines have gaps."}
       </p>
-      <div class="curves pair">
+      <div class="curves">
         {charted.value.map(({ id, label }) => (
           <div key={id} class="curve">
             <h3>
-              <bdi>{quoted(label)}</bdi>{" "}
-              {label.startsWith(" ") && label.trim() && <small>after a space</small>}
-              <button
-                type="button"
-                class="quiet"
-                onClick={() => (isPinned(id) ? togglePin(id, label) : pinCharted())}
-              >
-                {isPinned(id) ? "Unpin" : "Keep"} <span class="unseen">{visible(label)}</span>
+              <bdi>{tokenName(run, id)}</bdi>
+              <button type="button" class="quiet" onClick={() => togglePin(id, label)}>
+                {isPinned(id) ? "Unpin" : "Pin"} <span class="unseen">{tokenName(run, id)}</span>
               </button>
             </h3>
-            <Curve id={id} label={label} />
+            <Curve id={id} name={quotedName(run, id)} />
           </div>
         ))}
       </div>
-      <TopTen run={run} />
-      <AnyToken />
+      <AnyToken run={run} />
     </section>
   );
 }

@@ -1,7 +1,7 @@
 import { hasChat, manifest } from "../site";
-import { ensureModel, model, obstacle, progress } from "../state/engine";
+import { ensureModel, obstacle, progress } from "../state/engine";
+import { openExample } from "../state/examples";
 import { busy, stop } from "../state/live";
-import { nearestRecording } from "../state/recorded";
 import { change, DEFAULTS, draft, movedLayers, settings } from "../state/settings";
 import { EngineStatus } from "./EngineStatus";
 import { handFocusOn } from "./focus";
@@ -16,14 +16,6 @@ function send(event: Event) {
   void ensureModel();
 }
 
-function openExample(prompt: string) {
-  // The system message stays, since the visitor may have typed it.
-  const { strengths, system, seed, fast } = settings.value;
-  change(
-    model.value ? { prompt, history: [] } : { ...nearestRecording(prompt, strengths), system, seed, fast },
-  );
-}
-
 /** Whatever else the model is given, which a link can set while the controls for it are folded away. */
 function Context() {
   const { history, raw, system, temperature, seed } = settings.value;
@@ -31,7 +23,7 @@ function Context() {
   const unusual = [
     raw && hasChat && "Raw completion.",
     temperature > 0 && `Temperature ${temperature}, seed ${seed}.`,
-    ...movedLayers(settings.value).map(([name, layer]) => `“${name}” at layer ${layer}.`),
+    ...movedLayers(settings.value).map(([name, layer]) => `“${name}” at layer ${layer + 1}.`),
   ].filter(Boolean);
   if (turns.length === 0 && unusual.length === 0) return null;
   const startAgain = () => change({ history: [], prompt: history[0].content });
@@ -75,6 +67,7 @@ export function PromptBox() {
           onInput={(event) => (draft.value = event.currentTarget.value)}
           onKeyDown={sendOnEnter}
         />
+        <EngineStatus />
         {busy.value && (
           <button type="button" ref={handFocusOn} onClick={stop}>
             Stop
@@ -89,22 +82,25 @@ export function PromptBox() {
           Generate
         </button>
       </div>
-      <div class="ask-foot">
-        <ul class="examples" aria-label="Examples">
-          {manifest.page.examples.map(({ prompt }) => (
-            <li key={prompt}>
-              <button
-                type="button"
-                aria-pressed={prompt === settings.value.prompt}
-                onClick={() => openExample(prompt)}
-              >
-                {prompt}
-              </button>
-            </li>
-          ))}
-        </ul>
-        <EngineStatus />
-      </div>
     </form>
+  );
+}
+
+export function Examples() {
+  const suggested = manifest.page.examples.filter((example) => example.suggested);
+  return (
+    <ul class="examples" aria-label="Examples">
+      {suggested.map(({ prompt }) => (
+        <li key={prompt}>
+          <button
+            type="button"
+            aria-pressed={prompt === settings.value.prompt}
+            onClick={() => openExample(prompt)}
+          >
+            {prompt}
+          </button>
+        </li>
+      ))}
+    </ul>
   );
 }

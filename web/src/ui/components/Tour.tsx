@@ -15,7 +15,7 @@ const STOPS = [
   },
   {
     part: ".inside",
-    text: "The ladder shows what each layer would have said. Read it upwards to see the word take shape.",
+    text: "The ladder shows what each layer leans towards. Read it upwards to see the word take shape, and press any word on it to do more.",
   },
   {
     part: ".ask",
@@ -44,7 +44,7 @@ export function Tour() {
   const step = (at.value ?? 0) + 1;
   return (
     <div class="aside">
-      <button ref={opener} type="button" onClick={() => (at.value = 0)}>
+      <button ref={opener} type="button" class="quiet" onClick={() => (at.value = 0)}>
         Take the short tour
       </button>
       {stop && (

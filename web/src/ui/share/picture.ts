@@ -1,16 +1,16 @@
-/** The ladders on show as a PNG, always on light paper, for a slide or a post. */
+/** The ladder on show as a PNG, always on light paper, for a slide or a post. */
 
-import { percent, signed } from "../format";
-import { LEVELS } from "../lens/reading";
-import { headingAt, type Rung, rungsAt } from "../lens/rungs";
+import { isProbability } from "../lens/reading";
+import { type Block, blocksOf, headingAt, rungsAt, spanOf, stretchesOf } from "../lens/rungs";
 import { plainly, story } from "../lens/story";
 import { manifest } from "../site";
 import { type Run, TITLES } from "../state/run";
+import { describeSteering } from "../state/sliders";
 import { compared, lensName } from "../state/view";
 
-const [WIDTH, MARGIN, TOP, RUNG, BAR, SCALE] = [960, 40, 150, 20, 270, 2];
-const [PAPER, INK, MUTED, RULE, PLAIN] = ["#faf8f4", "#1d2230", "#626673", "#e2ddd3", "#35507a"];
-const [SERIF, SANS, MONO] = ['22px "Source Serif"', '13px "Instrument Sans"', '12px "Plex Mono"'];
+const [WIDTH, MARGIN, TOP, ROW, SPINE, BAR, SCALE] = [960, 40, 150, 26, 32, 190, 2];
+const [PAPER, INK, MUTED, PLAIN] = ["#faf8f4", "#1d2230", "#626673", "#28539a"];
+const [TITLE, WORD, SMALL] = ['21px "Source Serif"', '16px "Source Serif"', '12px "Instrument Sans"'];
 
 type Pen = OffscreenCanvasRenderingContext2D;
 
@@ -19,23 +19,31 @@ function write(pen: Pen, text: string, x: number, y: number, font: string, fillS
   pen.fillText(text, x, y, room);
 }
 
-function drawRung(pen: Pen, rung: Rung, x: number, y: number, colour: string) {
-  const [top] = rung.guesses;
-  pen.fillStyle = top.isFinal ? colour : MUTED;
-  pen.globalAlpha = (top.isFinal ? 0.3 : 0.18) * (rung.faded ? 0.4 : 1);
-  pen.fillRect(x + 36, y - RUNG / 2 + 1, BAR * top.probability, RUNG - 2);
-  pen.globalAlpha = 1;
-  pen.fillStyle = rung.steered ? colour : RULE;
-  pen.fillRect(x, y + RUNG / 2 - 0.5, BAR + 150, rung.steered ? 1.5 : 0.5);
-  write(pen, rung.name, x, y, SANS, MUTED, 32);
-  write(pen, top.text, x + 42, y, MONO, rung.faded ? MUTED : INK, BAR - 50);
-  write(pen, percent(top.probability), x + BAR, y, SANS, rung.faded ? MUTED : INK, 36);
-  const notes = [rung.milestone, rung.steered && "steering enters"].filter(Boolean);
-  write(pen, notes.join(", "), x + BAR + 44, y, SANS, colour, 110);
+/** `way` is -1 to the left of the layers' numbers, and 1 to their right. */
+function drawBlock(pen: Pen, { row, rows, levels, blank, rung, notes }: Block, way: number, colour: string) {
+  const [top, ...others] = rung.guesses;
+  const at = (distance: number) => WIDTH / 2 + way * (SPINE + distance);
+  const y = TOP + (row + (rows - 1) / 2) * ROW;
+  if (blank) write(pen, blank, at(8), y, SMALL, MUTED, BAR);
+  else {
+    const depth = top.isFinal ? 0.2 + 0.14 * top.weight : 0.04 + 0.11 * top.weight;
+    Object.assign(pen, { fillStyle: colour, globalAlpha: depth });
+    pen.fillRect(at(0), y - (rows * ROW) / 2 + 1, way * BAR, rows * ROW - 2);
+    pen.globalAlpha = 1;
+    write(pen, top.name, at(8), y, WORD, rung.reliable ? INK : MUTED, BAR - 50);
+    if (isProbability(lensName.value, levels[0])) write(pen, top.text, at(BAR - 36), y, SMALL, INK, 36);
+  }
+  const aside = notes.join(", ") || (blank ? "" : others.map(({ name }) => name).join("   "));
+  write(pen, aside, at(BAR + 12), y, SMALL, notes[0] ? colour : MUTED, WIDTH / 2 - MARGIN - SPINE - BAR - 12);
 }
 
 export function ladderPicture(run: Run): Promise<Blob> {
-  const height = TOP + LEVELS.length * RUNG + 50;
+  const sides = compared.value.flatMap((place) => {
+    const rungs = rungsAt(run, place);
+    return rungs ? { place, rungs } : [];
+  });
+  const stretches = stretchesOf(sides.map(({ rungs }) => rungs));
+  const height = TOP + stretches.length * ROW + 50;
   const canvas = new OffscreenCanvas(WIDTH * SCALE, height * SCALE);
   const pen = canvas.getContext("2d") as Pen;
   const across = WIDTH - 2 * MARGIN;
@@ -43,27 +51,42 @@ export function ladderPicture(run: Run): Promise<Blob> {
   pen.fillStyle = PAPER;
   pen.fillRect(0, 0, WIDTH, height);
 
-  const pushes = Object.entries(run.settings.strengths).map(
-    ([name, strength]) => `${name} ${signed(strength)}`,
+  const { title, probabilities, rough } = manifest.lenses[lensName.value];
+  const lens = `${title}${rough ? " (rough fit)" : ""}${probabilities ? "" : ": scores, not probabilities"}`;
+  const line = (...parts: string[]) => parts.filter(Boolean).join("  ·  ");
+  pen.textAlign = "center";
+  write(pen, plainly(story(run)), WIDTH / 2, 46, TITLE, INK, across);
+  write(
+    pen,
+    line(run.settings.prompt.slice(0, 140), describeSteering(run.settings)),
+    WIDTH / 2,
+    76,
+    SMALL,
+    MUTED,
+    across,
   );
-  write(pen, plainly(story(run)), MARGIN, 46, SERIF, INK, across);
-  write(pen, [run.settings.prompt.slice(0, 140), ...pushes].join("  ·  "), MARGIN, 76, SANS, MUTED, across);
-  for (const [column, place] of compared.value.entries()) {
-    const x = MARGIN + column * (across / 2 + 15);
-    const colour = place.track === "steered" ? manifest.page.accent : PLAIN;
-    write(
-      pen,
-      `${TITLES[place.track]}: ${headingAt(run, place)}`,
-      x,
-      TOP - 28,
-      `600 ${SANS}`,
-      colour,
-      across / 2 - 20,
-    );
-    for (const [at, rung] of (rungsAt(run, place) ?? []).entries())
-      drawRung(pen, rung, x, TOP + at * RUNG, colour);
+  write(
+    pen,
+    line(manifest.page.title, manifest.source.name, lens),
+    WIDTH / 2,
+    height - 28,
+    SMALL,
+    MUTED,
+    across,
+  );
+  write(pen, "Layer", WIDTH / 2, TOP - 30, SMALL, MUTED, 2 * SPINE);
+  for (const [at, { levels }] of stretches.entries())
+    write(pen, spanOf(levels), WIDTH / 2, TOP + at * ROW, SMALL, MUTED, 2 * SPINE);
+
+  // As on the page, a pale accent is darkened until it can be read.
+  const accent = `oklch(from ${manifest.page.accent} min(l, 0.5) c h)`;
+  for (const { place, rungs } of sides) {
+    const way = place.track === "plain" || place.track === "prompt" ? -1 : 1;
+    const colour = way < 0 ? PLAIN : place.track === "control" ? INK : accent;
+    const heading = `${TITLES[place.track]} ${headingAt(run, place)}`;
+    pen.textAlign = way < 0 ? "right" : "left";
+    write(pen, heading, WIDTH / 2 + way * (SPINE + 8), TOP - 30, `600 ${SMALL}`, colour, across / 2 - SPINE);
+    for (const block of blocksOf(rungs, stretches)) drawBlock(pen, block, way, colour);
   }
-  const credit = `${manifest.page.title}  ·  ${manifest.source.name}  ·  ${lensName.value} lens, faded where unreliable`;
-  write(pen, credit, MARGIN, height - 28, SANS, MUTED, across);
   return canvas.convertToBlob();
 }

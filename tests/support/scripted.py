@@ -1,4 +1,4 @@
-"""A copy of the tiny site whose first example has nine layers of known guesses, for tests of how they are drawn."""
+"""A copy of the tiny site whose first example has nine layers of known guesses."""
 
 import json
 import shutil
@@ -57,7 +57,12 @@ def recording(script, ids, **rest):
         "texts": ["" if text == END else text for text, _ in script],
         "labels": {token: label for label, token in ids.items()},
         "lens": lens,
-        **{"finish": "stop", "guarded": [], "readings": {}, "template": [], "highlight": 1, **rest},
+        "finish": "stop",
+        "guarded": [],
+        "readings": {},
+        "template": [],
+        "highlight": 1,
+        **rest,
     }
 
 

@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.visitor import CPU
+
 
 @pytest.fixture
 def grid(scripted):
@@ -68,3 +70,14 @@ def test_it_follows_a_pinned_token(scripted, grid):
     scripted.page.get_by_role("dialog").get_by_role("button", name="Pin").tap()
     expect(scripted.page.get_by_role("radio", name="cup")).to_be_checked()
     expect(scripted.page.locator(".grid td[data-column='3'][data-rank='4']")).to_have_count(7)
+
+
+def test_a_live_prompt_has_its_template_folded_too(visitor):
+    visitor.open(CPU + "#v=1&maxTokens=2&system=user&prompt=a+海").generate()
+    visitor.page.locator(".grid").scroll_into_view_if_needed()
+    visitor.page.get_by_role("grid").press("Home")
+    given = visitor.page.locator(".grid th.given")
+    assert re.fullmatch("usera␣?[…海]+", "".join(given.all_inner_texts()).replace("-", ""))
+    visitor.page.get_by_label("Show the chat template").check()
+    visitor.page.get_by_role("grid").press("Home")
+    expect(given.first).to_have_text("[marker]")

@@ -21,8 +21,10 @@ import {
 } from "../state/view";
 import { openWordMenu } from "./WordMenu";
 
-/** In pixels. The column of layers is narrower, and the spare columns cover a scroll until the next drawing. */
-const [COLUMN, AXIS, SPARE] = [78, 48, 2];
+/** In pixels: a token's column, the column of layers, and the page. */
+const [COLUMN, AXIS, WIDEST] = [78, 48, 1152];
+/** Columns on each side, which cover a scroll until the next drawing. */
+const SPARE = 2;
 
 interface Cell {
   column: number;
@@ -117,7 +119,7 @@ export function GridTable({ run, row, columns }: Props) {
     level: levels.includes(chosenLevel.value) ? chosenLevel.value : layerCount,
   };
   const start = Math.max(Math.min(firstInView.value, columns.length - 1) - SPARE, 0);
-  const drawn = columns.slice(start, start + Math.ceil(Math.min(innerWidth, 1200) / COLUMN) + 2 * SPARE);
+  const drawn = columns.slice(start, start + Math.ceil(Math.min(innerWidth, WIDEST) / COLUMN) + 2 * SPARE);
   const cellId = ({ column, level }: Cell) => `${id}-${column}-${level}`;
 
   useEffect(() => {

@@ -87,7 +87,7 @@ function BlockCell({ run, track, block, isOpen, isStop }: BlockProps) {
   const hasValue = !blank && (isOpen || isProbability(lensName.value, levels[0]));
   return (
     <td class={track} rowSpan={rows}>
-      <div class={`rung ${size}`} style={{ "--weight": top.weight.toFixed(2) }}>
+      <div class={`rung ${size}`} style={{ "--weight": top.weight.toFixed(2), "--letters": top.name.length }}>
         {blank ? <span class="blank">{blank}</span> : word(top)}
         {hasValue && <small>{top.text}</small>}
         <div class="others">

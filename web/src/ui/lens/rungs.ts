@@ -4,7 +4,7 @@ import { layerCount } from "../site";
 import { isPrompt, type Run } from "../state/run";
 import { steeredLayers } from "../state/sliders";
 import { lensName, nextToken, type Place, readingAt, tokenAt } from "../state/view";
-import { quotedName, tokenName } from "./names";
+import { isWholeWord, quotedName, tokenName } from "./names";
 import { guesses, isProbability, isReliable, LEVELS, type Measure, measureOf, topId } from "./reading";
 import { milestones, wordOf } from "./trail";
 
@@ -16,6 +16,7 @@ export interface Guess extends Measure {
   id: number;
   name: string;
   word: string | number;
+  isWord: boolean;
   isFinal: boolean;
 }
 
@@ -41,6 +42,7 @@ export function rungsAt(run: Run, place: Place): Rung[] | undefined {
       id,
       name: tokenName(run, id),
       word: wordOf(run, lens, id),
+      isWord: isWholeWord(run.label(id)),
       isFinal: wordOf(run, lens, id) === wordOf(run, lens, topId(reading)),
     }));
     const distinct = all.filter((guess) => guess === all.find(({ word }) => word === guess.word));
@@ -67,12 +69,15 @@ export interface Stretch {
 
 /**
  * All levels, in runs that say one thing or nothing: no side changes its top guess, or the lens is unreliable, or
- * for many layers no guess lasts to the next. The output stands alone, since its numbers are the model's own.
+ * for many early layers no whole word lasts to the next. The output stands alone, since its numbers are the model's own.
  */
 export function stretchesOf(sides: Rung[][]): Stretch[] {
-  const wordsAt = (level: number) => sides.map((rungs) => rungs[level]?.guesses[0].word);
+  const wordsAt = (level: number) => sides.map((rungs) => rungs[level].guesses[0].word);
   const lasts = (level: number) =>
-    wordsAt(level).some((word, at) => word === wordsAt(level - 1)[at] || word === wordsAt(level + 1)[at]);
+    sides.some((rungs) => {
+      const [below, { word, isWord }, above] = [-1, 0, 1].map((step) => rungs[level + step]?.guesses[0]);
+      return isWord && (word === below?.word || word === above?.word);
+    });
   const isNoise = (level: number) => !lasts(level) && level < layerCount / 2;
   const runsBy = (levels: number[], key: (level: number) => unknown) => {
     const starts = [...levels.keys()].filter((at) => at === 0 || key(levels[at]) !== key(levels[at - 1]));
@@ -82,7 +87,7 @@ export function stretchesOf(sides: Rung[][]): Stretch[] {
   const below = runsBy(LEVELS.slice(0, -1).reverse(), kindOf).flatMap((levels): Stretch[] => {
     const kind = kindOf(levels[0]);
     if (kind === "unreliable" && levels.length > 1) return [{ levels, blank: "the lens is unreliable" }];
-    if (kind && levels.length >= LONG_RUN) return [{ levels, blank: "no guess lasts" }];
+    if (kind && levels.length >= LONG_RUN) return [{ levels, blank: "no word lasts" }];
     const says = (level: number) =>
       JSON.stringify([wordsAt(level), sides.map((rungs) => rungs[level].steered)]);
     return runsBy(levels, says).map((same) => ({ levels: same }));

@@ -24,17 +24,20 @@ function drawBlock(pen: Pen, { row, rows, levels, blank, rung, notes }: Block, w
   const [top, ...others] = rung.guesses;
   const at = (distance: number) => WIDTH / 2 + way * (SPINE + distance);
   const y = TOP + (row + (rows - 1) / 2) * ROW;
+  const ink = row === 0 ? PAPER : levels.length > 1 || top.isFinal ? INK : MUTED;
   if (blank) write(pen, blank, at(8), y, SMALL, MUTED, BAR);
   else {
-    const depth = top.isFinal ? 0.2 + 0.14 * top.weight : 0.04 + 0.11 * top.weight;
-    Object.assign(pen, { fillStyle: colour, globalAlpha: depth });
+    const depth = top.isFinal ? 0.18 + 0.14 * top.weight : 0.03 + 0.11 * top.weight;
+    Object.assign(pen, { fillStyle: colour, globalAlpha: row === 0 ? 1 : depth });
     pen.fillRect(at(0), y - (rows * ROW) / 2 + 1, way * BAR, rows * ROW - 2);
     pen.globalAlpha = 1;
-    write(pen, top.name, at(8), y, WORD, rung.reliable ? INK : MUTED, BAR - 50);
-    if (isProbability(lensName.value, levels[0])) write(pen, top.text, at(BAR - 36), y, SMALL, INK, 36);
+    write(pen, top.name, at(8), y, levels.length > 3 ? TITLE : WORD, ink, BAR - 50);
+    if (isProbability(lensName.value, levels[0])) write(pen, top.text, at(BAR - 36), y, SMALL, ink, 36);
   }
-  const aside = notes.join(", ") || (blank ? "" : others.map(({ name }) => name).join("   "));
-  write(pen, aside, at(BAR + 12), y, SMALL, notes[0] ? colour : MUTED, WIDTH / 2 - MARGIN - SPINE - BAR - 12);
+  const room = WIDTH / 2 - MARGIN - SPINE - BAR - 12;
+  if (notes[0]) write(pen, notes.join(", "), at(BAR + 12), TOP + (row + rows - 1) * ROW, SMALL, colour, room);
+  else if (!blank)
+    write(pen, others.map(({ name }) => name).join("   "), at(BAR + 12), y, SMALL, MUTED, room);
 }
 
 export function ladderPicture(run: Run): Promise<Blob> {

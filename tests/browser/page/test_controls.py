@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from steerscope.core import Direction, Row
 from steerscope.core.random_control import random_control
+from steerscope.core.vectors import with_length
 from steerscope.export.assets import write_asset
 from tests.support.parity import shipped_model
 from tests.support.visitor import CPU, read_json, visiting
@@ -41,9 +42,13 @@ def test_each_side_of_a_slider_of_several_layers_and_its_control_are_pythons(
     model = shipped_model(tiny_site).model
     directions = [DIRECTION, random_control(DIRECTION, seed), DIRECTION.side(-strength)]
     steered, control, other_side = model.complete(
-        [Row(model.encode("Hi"), d.steer(strength), 8) for d in directions]
+        [Row(model.encode("Hi"), d.steer(strength), 8, residuals=True) for d in directions]
     )
     assert [token["id"] for token in tracks["steered"]["tokens"]] == steered.ids != other_side.ids
+    # Replies are coloured along the line from the low end to the high end.
+    along = [step.residuals[LAYERS[-1] + 1] @ with_length(HIGH[-1] + LOW[-1], 1) for step in steered.steps]
+    read = [token["readings"]["refusal"] for token in tracks["steered"]["tokens"]]
+    np.testing.assert_allclose(read, along, atol=1e-3 * np.abs(along).max())
     assert [token["id"] for token in tracks["control"]["tokens"]] == control.ids != steered.ids
 
 

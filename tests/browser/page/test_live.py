@@ -32,17 +32,22 @@ def engine(loaded):
 def live(loaded):
     loaded.page.evaluate("scrollTo(0, 0)")
     loaded.follow(START)
-    loaded.page.get_by_role("radio", name="Raw lens").check()
+    loaded.page.get_by_role("radio", name="Jacobian").check()
     return loaded
 
 
 def assert_shows(visitor, engine, strengths, **options):
-    options = {"messages": [USER], "maxTokens": 12, "seed": 0} | options
+    options = {"messages": [USER], "maxTokens": 12, "seed": 0, "lens": "jacobian"} | options
     steps = engine.generate(rows=[{}, strengths], **{k: v for k, v in options.items() if v is not None})
     for row, title in enumerate(("Unsteered", "Steered")):
         text = "".join(step["rows"][row]["text"] for step in steps)
         expect(visitor.reply(title)).to_have_js_property("textContent", text)
     return steps
+
+
+def read_the_grid(visitor):
+    visitor.page.get_by_role("grid").scroll_into_view_if_needed()
+    expect(visitor.page.locator(".grid .absent")).to_have_count(0)
 
 
 def test_a_typed_prompt_streams_both_replies(live, engine):
@@ -109,13 +114,13 @@ def test_the_folded_controls_reach_the_engine(live, engine):
     live.enter("Seed", 7)
     live.enter("Length in tokens", 9)
     live.enter("System message", "Be brief.")
-    live.page.get_by_label("Layer of refusal").select_option("0")
+    live.page.get_by_label("Layer of refusal").select_option(value="0")
     options = {"temperature": 0.9, "seed": 7, "maxTokens": 9, "layers": {"refusal": 0}}
     messages = [{"role": "system", "content": "Be brief."}, USER]
     assert_shows(live, engine, {"refusal": 0.5}, messages=messages, **options)
-    expect(live.ladder("Steered").get_by_role("rowheader", name="steering enters")).to_have_text(
-        re.compile("^0")
-    )
+    expect(live.page.get_by_label("Layer of refusal").locator(":checked")).to_have_text("1")
+    assert live.exported()["sliders"][0]["layers"] == [0]
+    live.unfold("More controls")
     live.page.get_by_label("Raw completion").check()
     assert_shows(live, engine, {"refusal": 0.5}, messages=None, text=PROMPT, **options)
 
@@ -126,7 +131,7 @@ def test_a_sampled_token_that_is_not_the_top_guess_says_so(live, engine):
     rows = [step["rows"][1] for step in assert_shows(live, engine, {"refusal": 0.5}, temperature=2)]
     drawn = next(at for at, row in enumerate(rows) if row["id"] != np.ravel(row["lens"]["ids"])[-10])
     live.tokens("Steered").nth(drawn).click()
-    expect(live.page.locator(".ladder.steered .surprise")).to_contain_text("drawn by sampling")
+    expect(live.page.locator(".surprise.steered")).to_contain_text("drawn by sampling")
 
 
 def test_a_follow_up_continues_the_chosen_reply(live, engine):
@@ -164,7 +169,7 @@ def test_fast_mode_reads_only_the_selected_step_from_kept_residuals(live, engine
     live.settle()
     live.tokens("Steered").nth(9).click()
     expect(live.ladder("Steered")).to_be_visible()
-    lenses = [token["raw"] for token in live.exported()["tracks"]["steered"]["tokens"]]
+    lenses = [token["jacobian"] for token in live.exported()["tracks"]["steered"]["tokens"]]
     assert np.ravel(lenses[9]["ids"]).tolist() == steps[9]["rows"][1]["lens"]["ids"]
     assert lenses[10] is None
 
@@ -182,29 +187,24 @@ def test_a_lens_that_slows_the_reply_is_left_for_later(visitor, engine):
     steps = assert_shows(visitor, engine, {"refusal": 0.5}, maxTokens=30)
 
     def lens_at(step):
-        return visitor.exported()["tracks"]["steered"]["tokens"][step]["raw"]
+        return visitor.exported()["tracks"]["steered"]["tokens"][step]["jacobian"]
 
     assert lens_at(2) and not lens_at(20)
     visitor.tokens("Steered").nth(20).click()
     expect(visitor.ladder("Steered")).to_be_visible()
     assert lens_at(20) and not lens_at(25)
-    visitor.page.locator(".strip.steered").scroll_into_view_if_needed()
-    expect(visitor.page.locator(".strip.steered [role=option]").last).to_be_attached()
-    expect(visitor.page.get_by_text("not read yet")).to_have_count(0)
+    read_the_grid(visitor)
     assert np.ravel(lens_at(25)["ids"]).tolist() == steps[25]["rows"][1]["lens"]["ids"]
 
 
 def test_the_tuned_lens_fills_in_over_reply_and_prompt_without_generating_again(live, engine):
     steps = assert_shows(live, engine, {"refusal": 0.5})
-    live.page.get_by_role("radio", name="Tuned lens").check()
+    live.page.get_by_role("radio", name="Tuned").check()
     expect(live.page.locator("[aria-busy=true]")).to_have_count(0, timeout=1)
-    live.page.locator(".strip.steered").scroll_into_view_if_needed()
+    live.page.get_by_label("Show the chat template").check()
+    read_the_grid(live)
+    live.page.get_by_label("Show the chat template").uncheck()
     last = len(engine.call("encode", {"messages": [USER]})) - 1
-    is_painted = "(canvas, x) => canvas.getContext('2d').getImageData(x, 0, 1, 1).data[3] > 0"
-    for _ in range(200):
-        if live.page.locator(".strip.steered canvas").evaluate(is_painted, last):
-            break
-        live.page.wait_for_timeout(100)
 
     tracks = live.exported()["tracks"]
     [reply] = engine.call("readLens", {"run": steps[0]["run"], "row": 1, "steps": [5], "tuned": True})
@@ -223,35 +223,33 @@ def test_any_token_can_be_pinned_steered_against_unsteered(live, engine):
     live.tokens("Steered").nth(3).click()
     live.field("Any other token").fill("~")
     live.field("Any other token").press("Enter")
-    chart = live.page.get_by_role("img", name="“~”")
+    chart = live.page.locator(".curve", has=live.button("Unpin ~"))
+    chart.get_by_role("slider").press("End")
     for row, name in enumerate(("plain", "steered")):
-        [wanted] = engine.call(
-            "readLens", {"run": steps[0]["run"], "row": row, "steps": [3], "pinned": [token]}
-        )
-        expect(chart.locator(f".{name} circle")).to_have_count(4)
-        end = live.page.locator(f".curve-key .{name}").inner_text().partition("ends at ")[2]
+        where = {"run": steps[0]["run"], "row": row, "steps": [3], "pinned": [token], "jacobian": True}
+        [wanted] = engine.call("readLens", where)
+        chart.get_by_role("slider").press("ArrowLeft")
+        expect(chart.locator(f".curve-key .{name}")).to_contain_text(f"{abs(wanted['pinnedScores'][-2]):.1f}")
+        chart.get_by_role("slider").press("End")
+        end = chart.locator(f".curve-key .{name} b").inner_text()
         shown = float(end.removesuffix("%")) / 100 if "%" in end else float(end)
         assert shown == pytest.approx(wanted["pinned"][-1], rel=0.05)
 
-    live.page.get_by_role("list", name="Tokens to pin").get_by_role("button").nth(4).click()
-    expect(live.button("Unpin")).to_have_count(2)
+    # The grid follows it, so it is read at every token.
+    read_the_grid(live)
+    live.tokens("Steered").nth(7).click()
+    expect(chart).not_to_contain_text("not a top guess")
     live.button("Unpin ~").click()
     expect(chart).to_have_count(0)
-    live.button("Unpin").click()
-    live.button("Keep").first.click()
-    expect(live.button("Keep")).to_have_count(0)
-    while live.button("Unpin").count():
-        live.button("Unpin").first.click()
 
 
 def test_a_typed_word_is_pinned_with_and_without_its_space(live, engine):
     assert [len(engine.call("tokenize", form)) for form in (" a", "a")] == [1, 1]
     live.field("Any other token").fill("a")
     live.field("Any other token").press("Enter")
-    expect(live.button("Unpin a")).to_have_count(2)
-    expect(live.page.get_by_text("after a space")).to_have_count(1)
-    for _ in range(2):
-        live.button("Unpin a").first.click()
+    expect(live.button("Unpin")).to_have_count(2)
+    for name in ("Unpin a", "Unpin -a"):
+        live.button(name).click()
 
 
 def test_a_prompt_over_the_limit_is_refused_and_kept(live):
@@ -277,10 +275,10 @@ def test_a_refusal_that_comes_after_newer_settings_is_dropped(live, engine):
 def test_replies_that_are_replaced_before_their_ladders_are_drawn_bring_no_error(live):
     live.follow(START.replace("=12", "=1"))
     expect(live.tokens("Steered")).to_have_count(1)
-    expect(live.page.get_by_role("list", name="Tokens to pin").get_by_role("button")).to_have_count(10)
+    expect(live.ladder("Steered")).to_be_visible()
     # With no frames, the ladders stay on a run whose residuals the engine drops.
     wiggle = """async () => {
-      const [slider, frame] = [document.querySelector("input[type=range]"), requestAnimationFrame];
+      const [slider, frame] = [document.querySelector(".slider input"), requestAnimationFrame];
       const held = [];
       globalThis.requestAnimationFrame = (draw) => held.push(draw);
       const pause = () => new Promise((resolve) => setTimeout(resolve, 200));
@@ -289,7 +287,9 @@ def test_replies_that_are_replaced_before_their_ladders_are_drawn_bring_no_error
         slider.dispatchEvent(new Event("input"));
         await pause();
       }
-      document.querySelector(".top-ten li:last-child button").click();
+      document.querySelector(".any-token input").value = "~";
+      document.querySelector(".any-token input").dispatchEvent(new Event("input"));
+      document.querySelector(".any-token").requestSubmit();
       await pause();
       globalThis.requestAnimationFrame = frame;
       for (const draw of held) frame(draw);

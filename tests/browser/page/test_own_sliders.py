@@ -72,7 +72,7 @@ def test_it_steers_survives_a_reload_and_travels_in_a_link(maker, browser, tiny_
 
     maker.wait_until_kept(f"steer.{NAME}=1&")
     maker.page.reload()
-    expect(maker.page.get_by_role("slider")).to_have_count(3)
+    expect(maker.page.locator(".slider")).to_have_count(3)
     maker.generate()
     assert maker.reply("Steered").text_content() == reply
 
@@ -94,7 +94,7 @@ def test_pasted_columns_give_the_same_direction_and_a_slider_can_be_deleted(make
     maker.page.keyboard.press("Enter")
     expect(maker.slider("pasted")).to_be_visible()
     maker.button("Delete pasted").click()
-    expect(maker.open().page.get_by_role("slider")).to_have_count(3)
+    expect(maker.open().page.locator(".slider")).to_have_count(3)
 
 
 def test_pasted_prompts_are_used_as_python_uses_them_and_a_slider_can_be_edited(visitor, tiny_site):
@@ -170,7 +170,7 @@ def test_a_ninth_slider_is_not_saved_and_restoring_does_not_save_it(visitor):
     visitor.button("Delete n8").click()
     visitor.button("Restore n8").click()
     expect(visitor.slider("n8")).to_be_visible()
-    expect(visitor.open().page.get_by_role("slider")).to_have_count(2 + 8)
+    expect(visitor.open().page.locator(".slider")).to_have_count(2 + 8)
 
 
 def test_a_layer_stays_out_of_a_link_while_its_slider_is_at_zero(visitor):

@@ -31,6 +31,7 @@ def test_a_version_1_link_opens_in_full_and_starts_no_download(visitor):
         "control": True,
         "strengths": {"refusal": -0.25, "cheer 🦩": 0.5},
         "layers": {"refusal": 1},
+        "edits": [],
     }
 
 
@@ -95,23 +96,29 @@ def test_back_returns_to_the_settings_as_they_were_left(visitor):
 
 
 def test_the_run_exports_as_json_and_the_ladder_as_an_image(visitor, tiny_site):
-    recording = read_json(tiny_site / read_manifest(tiny_site).page.examples[0].unsteered.path)
+    recording = read_json(tiny_site / read_manifest(tiny_site).page.examples[0].unsteered.paths["jacobian"])
     exported = visitor.open().exported()
     tokens = exported["tracks"]["plain"]["tokens"]
     assert (exported["format"], exported["version"], exported["recorded"]) == ("run", 1, True)
     assert [token["id"] for token in tokens] == recording["ids"] and exported["tracks"]["prompt"]["tokens"]
-    assert [p for t in tokens for level in t["raw"]["probs"] for p in level] == recording["lens"]["probs"]
+    # Below the output, the Jacobian lens has scores and no probabilities.
+    readings = [token["jacobian"] for token in tokens]
+    assert all(r["probs"][:-1] == [None] * 3 and r["scores"][-1] is None for r in readings)
+    values = [value for r in readings for level in r["scores"][:-1] + r["probs"][-1:] for value in level]
+    assert values == recording["lens"]["values"]
     with Image.open(visitor.download("Save the ladder as an image")) as picture:
         colours = {colour for _, colour in picture.convert("RGB").getcolors(10**6)}
-        assert picture.format == "PNG" and {(0xC8, 0x40, 0x1E), (0x35, 0x50, 0x7A)} <= colours
+        assert picture.format == "PNG" and (0x28, 0x53, 0x9A) in colours
+        # The accent, darkened as on the page.
+        assert any(red > 150 and green < 60 and blue < 30 for red, green, blue in colours)
 
 
 def test_embedded_it_fits_a_blog_post(visitor):
     visitor.page.goto(visitor.host.blank_url)
     visitor.page.set_content('<iframe src="./?embed" width="640" height="960"></iframe>')
     frame = visitor.page.frame_locator("iframe")
-    expect(frame.get_by_role("table", name="Steered ladder", exact=True)).to_be_visible()
-    expect(frame.locator(".chapter, .drawers")).to_have_count(0)
+    expect(frame.get_by_role("table", name="Ladder", exact=True)).to_be_visible()
+    expect(frame.locator(".chapter, .drawer-tab")).to_have_count(0)
     expect(frame.get_by_role("link", name="Open in")).to_have_attribute("href", re.compile("/demo/#v=1"))
     assert frame.locator("html").evaluate("page => page.scrollWidth") <= 640
     # Under the sliders and the replies there is room for fifteen rungs, which is about all that are reliable.

@@ -2,7 +2,7 @@
 
 import { messageOf } from "../format";
 import { RECORDED_SWAPS } from "../state/examples";
-import { settings, type WordEdit } from "../state/settings";
+import { same, settings, type WordEdit } from "../state/settings";
 import { describeEdit } from "../state/sliders";
 import { isAmong, knownEdits, toggleEdit, wordNote } from "../state/words";
 import { openWordMenu } from "./WordMenu";
@@ -35,6 +35,7 @@ export function Edits() {
               <button
                 type="button"
                 aria-pressed={isAmong(settings.value.edits, edit)}
+                data-newest={same(edit, settings.value.edits.at(-1)) || undefined}
                 onClick={() => toggle(edit)}
               >
                 {describeEdit(edit)}

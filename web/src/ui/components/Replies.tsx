@@ -40,7 +40,7 @@ function Hint({ run }: { run: Run }) {
     return <p class="hint earlier">These replies are to “{prompt}”</p>;
   return (
     <p class="hint">
-      {run.live === null && "Chosen examples: other prompts may show less. "}
+      {run.live === null && run.tracks.steered && "Chosen examples: other prompts may show less. "}
       Pick any word to look inside it.
       {partingOf(run) >= 0 && (
         <>

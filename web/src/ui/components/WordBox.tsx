@@ -1,7 +1,7 @@
 /** Any word, as a slider. */
 
 import { useSignal } from "@preact/signals";
-import { useEffect, useId, useRef } from "preact/hooks";
+import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { messageOf } from "../format";
 import { manifest } from "../site";
 import { costOfModel, model, obstacle, progress } from "../state/engine";
@@ -17,9 +17,7 @@ function waiting(): string {
   if (model.value || words.length === 0 || steeredRecordings(settings.value)) return "";
   if (obstacle.value) return `“${words[0]}” is kept, but the model cannot run here.`;
   if (progress.value) return `“${words[0]}” will take effect once the model has started.`;
-  return `“${words[0]}” is kept, and takes effect when you press Generate ${costOfModel.value}`
-    .trim()
-    .concat(".");
+  return `“${words[0]}” is kept. Press Generate to see what it does${costOfModel.value && ` ${costOfModel.value}`}.`;
 }
 
 export function WordBox() {
@@ -29,7 +27,7 @@ export function WordBox() {
   const { text: note, restore } = wordNote.value ?? {};
   const focusOn = (selector: string) => form.current?.querySelector<HTMLElement>(selector)?.focus();
   // The button that deleted the word has gone with it.
-  useEffect(() => restore && focusOn(".restore"), [restore]);
+  useLayoutEffect(() => restore && focusOn(".restore"), [restore]);
 
   /** Gives false where it is refused, and the note then says why. */
   function attempt(act: () => void): boolean {
@@ -46,7 +44,12 @@ export function WordBox() {
 
   function submit(event: Event) {
     event.preventDefault();
-    if (attempt(() => pushWord(text.value))) text.value = "";
+    if (!attempt(() => pushWord(text.value))) return;
+    text.value = "";
+    // On a phone, the row of sliders may have been scrolled past it.
+    requestAnimationFrame(() =>
+      document.querySelector(".slider.on")?.scrollIntoView({ block: "nearest", inline: "nearest" }),
+    );
   }
 
   const suggested = manifest.words?.examples.filter(
@@ -79,8 +82,8 @@ export function WordBox() {
           ))}
         </ul>
       )}
-      <p id={`${id}-note`} class="word-note" role="status" tabIndex={-1}>
-        {[note, waiting()].filter(Boolean).join(" ")}
+      <p id={`${id}-note`} class="word-note" role="status">
+        {[note, waiting()].filter(Boolean).join(" ") || null}
         {restore && (
           <button type="button" class="quiet restore" onClick={() => attempt(restore)}>
             Restore

@@ -5,6 +5,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { messageOf } from "../format";
 import { tokenName } from "../lens/names";
 import { manifest } from "../site";
+import { model } from "../state/engine";
 import { isPinned, togglePin } from "../state/view";
 import { applyEdit, pushWord } from "../state/words";
 
@@ -27,12 +28,14 @@ export function openWordMenu(anchor: HTMLElement, token?: Opened["token"], besid
 /** Under its word, or above where the window ends too soon. */
 function place(menu: HTMLElement, beside: Element) {
   const { left, top, bottom } = beside.getBoundingClientRect();
-  const { offsetWidth: width, offsetHeight: height } = menu;
-  const x = Math.min(left, document.documentElement.clientWidth - width - MARGIN);
+  const height = menu.offsetHeight;
   const y = bottom + height + MARGIN < innerHeight ? bottom + 4 : top - height - 4;
-  menu.style.left = `${scrollX + Math.max(x, MARGIN)}px`;
+  menu.style.left = `clamp(${MARGIN}px, ${left}px, 100% - ${menu.offsetWidth + MARGIN}px)`;
   menu.style.top = `${scrollY + Math.max(y, MARGIN)}px`;
 }
+
+const pushedSlider = () => document.querySelector<HTMLElement>(".slider.on input");
+const newestEdit = () => document.querySelector<HTMLElement>(".edits [data-newest]");
 
 function WordField({ name, label }: { name: string; label: string }) {
   return (
@@ -54,8 +57,11 @@ function Menu({ of }: { of: Opened }) {
   useLayoutEffect(() => {
     const element = menu.current as HTMLElement;
     element.showPopover();
-    place(element, beside);
+    const follow = () => beside.isConnected && place(element, beside);
+    follow();
     element.querySelector<HTMLElement>("button, input")?.focus();
+    addEventListener("resize", follow);
+    return () => removeEventListener("resize", follow);
   }, []);
 
   function close() {
@@ -80,12 +86,14 @@ function Menu({ of }: { of: Opened }) {
     close();
   }
 
-  /** Far down the page, nothing in view would say that the change waits for the model. */
-  const steering = (action: Parameters<typeof act>[0]) => (event: Event) => {
-    event.preventDefault();
-    act(action);
-    setTimeout(() => opened.value || document.querySelector<HTMLElement>(".word-note:not(:empty)")?.focus());
-  };
+  const steering =
+    (action: Parameters<typeof act>[0], control: () => HTMLElement | null) => (event: Event) => {
+      event.preventDefault();
+      act(action);
+      // The new reply replaces the rungs, so the focus goes to what now holds the word. Before the model is loaded
+      // the page scrolls there too, since only there does it say that the change must wait.
+      if (!opened.value) setTimeout(() => control()?.focus({ preventScroll: !!model.value }));
+    };
 
   return (
     <div
@@ -100,16 +108,16 @@ function Menu({ of }: { of: Opened }) {
         relatedTarget && !menu.current?.contains(relatedTarget as Node) && close()
       }
     >
-      <form onSubmit={steering((word, other) => applyEdit({ word, other }))}>
+      <form onSubmit={steering((word, other) => applyEdit({ word, other }), newestEdit)}>
         {token ? <bdi class="word-title">{title}</bdi> : <WordField name="word" label="The word" />}
         {token && isWord && (
-          <button type="button" onClick={steering(pushWord)}>
+          <button type="button" onClick={steering(pushWord, pushedSlider)}>
             Push <small>make it a slider</small>
           </button>
         )}
         {isWord && (
           <>
-            <button type="button" onClick={steering((word) => applyEdit({ word }))}>
+            <button type="button" onClick={steering((word) => applyEdit({ word }), newestEdit)}>
               Remove <small>from the prompt too</small>
             </button>
             <div class="word-entry">

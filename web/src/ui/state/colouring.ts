@@ -23,10 +23,19 @@ export function shadingOf(run: Run, slider: string | null): Shading | undefined 
   );
   if (plain.length === 0) return undefined;
   const centre = plain.reduce((sum, value) => sum + value) / plain.length;
-  const reach = Math.max(...plain.concat(...others).map((value) => Math.abs(value - centre))) || 1;
+  // By rank: on a linear scale, a push is so large that it would flatten all that differs from token to token.
+  const distances = plain
+    .concat(...others)
+    .map((value) => Math.abs(value - centre))
+    .sort((a, b) => a - b);
+  const steps = Array.from(
+    { length: SHADES },
+    (_, at) => distances[Math.floor((distances.length * (at + 1)) / (SHADES + 1))],
+  );
   return (token) => {
     const value = read(token);
     if (value === undefined) return undefined;
-    return { excess: value - centre, shade: Math.round((SHADES * (value - centre)) / reach) };
+    const excess = value - centre;
+    return { excess, shade: Math.sign(excess) * steps.filter((step) => Math.abs(excess) >= step).length };
   };
 }

@@ -1,12 +1,12 @@
 /** Gives the engine the directions that the site does not ship: the visitor's own, and random controls. */
 
 import { signal } from "@preact/signals";
-import type { Direction, Edit, Model, RowSettings, SliderSource, Strengths } from "steerscope";
+import type { Direction, Edit, Model, Reader, RowSettings, SliderSource, Strengths } from "steerscope";
 import { manifest } from "../site";
 import { type OwnSlider, sourceOf } from "./own-sliders";
 import { randomControl } from "./random-control";
 import type { Settings, WordEdit } from "./settings";
-import { inUse, type Slider } from "./sliders";
+import { inUse, layersOf, type Slider } from "./sliders";
 
 const fitted = new WeakMap<Model, Map<string, { from: OwnSlider; direction: Direction }>>();
 
@@ -31,6 +31,30 @@ export async function fitOwn(model: Model, own: OwnSlider, abort?: AbortSignal):
 // The engine's names for directions that have no slider on the page.
 const wordName = (word: string) => `word\n${word}`;
 const controlName = (name: string | number) => `random\n${typeof name}\n${name}`;
+
+const axes = new WeakMap<Model, Set<string>>();
+
+/**
+ * Reads along the line from a slider's low end to its high end. Trained sides have a vector each, and along the
+ * high side's alone, a push to the low side would not show.
+ */
+export async function readerOf(model: Model, slider: Slider, settings: Settings): Promise<Reader> {
+  const layer = Math.max(...layersOf(slider, settings));
+  if (
+    !manifest.sliders.some(
+      ({ name, lowVectors, layers }) => name === slider.name && lowVectors && layers.includes(layer),
+    )
+  )
+    return { slider: slider.name, layer };
+  const [name, known] = [`axis\n${layer}\n${slider.name}`, axes.get(model) ?? new Set<string>()];
+  if (!known.has(name)) {
+    const { vectors, lowVectors = vectors } = await model.direction(slider.name);
+    const axis = vectors[layer].map((value, at) => value + lowVectors[layer][at]);
+    await model.addSlider({ name, direction: { vectors: { [layer]: axis }, norms: {} } });
+    axes.set(model, known.add(name));
+  }
+  return { slider: name };
+}
 
 export async function addEditedWords(model: Model, edits: WordEdit[]): Promise<void> {
   const words = edits.flatMap(({ word, other }) => (other ? [word, other] : [word]));

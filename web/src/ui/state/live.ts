@@ -4,7 +4,7 @@ import { signal } from "@preact/signals";
 import type { GenerateOptions, Model } from "steerscope";
 import { manifest } from "../site";
 import { colouredBy } from "./colouring";
-import { addControls, addEditedWords, engineEdits, fitOwn, fitting, rowOf } from "./directions";
+import { addControls, addEditedWords, engineEdits, fitOwn, fitting, readerOf, rowOf } from "./directions";
 import { reportFailure } from "./engine";
 import { emptyTrack, ROWS, type Run, show, type Track } from "./run";
 import { entry, movedLayers, promptOf, type Settings, same } from "./settings";
@@ -108,6 +108,8 @@ async function optionsFor(model: Model, settings: Settings, stopped: AbortSignal
   readNames = wanted.map(({ name }) => name);
   for (const { own } of wanted) if (own) await fitOwn(model, own, stopped);
   await addEditedWords(model, edits);
+  const readers = wanted.map(async (slider) => [slider.name, await readerOf(model, slider, settings)]);
+  const read = Object.fromEntries(await Promise.all(readers));
   // The engine may not know a slider that is at zero, and would refuse to move it.
   const layers = Object.fromEntries(movedLayers(settings));
   const rows = hasSteeredRow(settings) ? [{}, rowOf(strengths, engineEdits(edits))] : [{}];
@@ -117,7 +119,7 @@ async function optionsFor(model: Model, settings: Settings, stopped: AbortSignal
     ...promptOf(settings),
     rows: control ? [...rows, control.row] : rows,
     layers: { ...layers, ...control?.layers },
-    read: Object.fromEntries(wanted.map(({ name }) => [name, { slider: name }])),
+    read,
     maxTokens,
     temperature,
     seed,

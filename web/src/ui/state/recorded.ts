@@ -9,8 +9,6 @@ import type { Settings } from "./settings";
 import { hasSteeredRow } from "./sliders";
 import { lensName } from "./view";
 
-export { openExample } from "./examples";
-
 const files = new Map<string, Promise<Recording>>();
 const labels = new Map<number, string>();
 

@@ -5,7 +5,7 @@ import type { Strengths } from "steerscope";
 import type { Slider as SiteSlider, SliderSide, Words } from "../../manifest";
 import { signed } from "../format";
 import { layerCount, manifest } from "../site";
-import { forgetSlider, type OwnSlider, ownSliders } from "./own-sliders";
+import { forgetSlider, linked, type OwnSlider, ownSliders } from "./own-sliders";
 import { change, entry, type Settings, settings, type WordEdit, withEntry } from "./settings";
 
 export type Slider = Omit<SiteSlider, "vectors" | "lowVectors"> & { own?: OwnSlider };
@@ -39,11 +39,16 @@ function fromWord(own: OwnSlider, word: string): Slider {
 }
 
 /** The visitor's words come first, so that the newest stands under the box that made it. */
-export const sliders = computed<Slider[]>(() => [
-  ...ownSliders.value.flatMap((own) => (own.word ? fromWord(own, own.word) : [])).reverse(),
-  ...manifest.sliders,
-  ...ownSliders.value.filter(({ pairs }) => pairs).map(fromPairs),
-]);
+export const sliders = computed<Slider[]>(() => {
+  const words = ownSliders.value
+    .toReversed()
+    .sort((a, b) => Number(linked.value.includes(a)) - Number(linked.value.includes(b)));
+  return [
+    ...words.flatMap((own) => (own.word ? fromWord(own, own.word) : [])),
+    ...manifest.sliders,
+    ...ownSliders.value.filter(({ pairs }) => pairs).map(fromPairs),
+  ];
+});
 
 export const sliderNamed = (name: string | null) => sliders.value.find((slider) => slider.name === name);
 

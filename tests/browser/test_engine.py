@@ -45,6 +45,15 @@ def test_strength_zero_changes_no_bit_and_no_row_changes_another(model):
     assert steered == swapped != plain
 
 
+def test_many_rows_give_what_they_give_in_pairs(model):
+    rows = [{}, {"refusal": 2}, {"sentiment": -2}, {"refusal": -2}]
+    options = {"maxTokens": 3, "temperature": 0.5, "seed": 1, "lens": "jacobian"}
+    pairs = rows_of(model, rows[:2], **options) + rows_of(model, rows[2:], **options)
+    for row, alone in zip(rows_of(model, rows, **options), pairs, strict=True):
+        assert ids_of(row) == ids_of(alone)
+        np.testing.assert_allclose(row[-1]["lens"]["scores"], alone[-1]["lens"]["scores"], atol=1e-3)
+
+
 def test_fast_mode_gives_the_same_tokens_and_its_lens_can_be_read_later(model):
     rows = [{}, {"refusal": 1}]
     _, with_lens = rows_of(model, rows)

@@ -157,7 +157,7 @@ export interface Edited {
 }
 
 export interface GenerateOptions extends Prompt {
-  /** One to eight continuations of the prompt, run in one pass. One unsteered row by default. */
+  /** One to eight continuations of the prompt, which step together. One unsteered row by default. */
   rows?: RowSettings[];
   /** Directions to read at every step, in every row, under names of your choice. */
   read?: Record<string, Reader>;

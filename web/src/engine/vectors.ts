@@ -14,3 +14,15 @@ export const lengthOf = (vector: ArrayLike<number>) => Math.sqrt(dot(vector, vec
 
 export const scaled = (vector: ArrayLike<number>, factor: number) =>
   Float32Array.from(vector, (value) => value * factor);
+
+/** Arrays of one type, end to end. */
+export function joined<Values extends Int32Array | Float32Array>(parts: Values[]): Values {
+  const Kind = parts[0].constructor as new (length: number) => Values;
+  const all = new Kind(parts.reduce((sum, { length }) => sum + length, 0));
+  let end = 0;
+  for (const part of parts) {
+    all.set(part, end);
+    end += part.length;
+  }
+  return all;
+}

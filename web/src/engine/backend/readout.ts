@@ -4,6 +4,7 @@ import type { Network } from "../../manifest";
 import { RAW_LENS } from "../../raw-lens";
 import type { LensReading } from "../api";
 import type { FittedLens } from "../lenses";
+import { joined } from "../vectors";
 import { type AnyLens, type LensReader, lensAt, partOf } from "./backend";
 import { inputsOf, type Runtime, type Session, type Tensors } from "./runtime";
 
@@ -33,9 +34,7 @@ export class Readout implements LensReader {
     const readings: LensReading[] = [];
     for (let start = 0; start < residuals.length; start += perSlice) {
       const slice = residuals.slice(start, start + perSlice);
-      const joined = new Float32Array(slice.length * slice[0].length);
-      for (const [at, values] of slice.entries()) joined.set(values, at * values.length);
-      const all = await this.readJoined(joined, lens, pinned);
+      const all = await this.readJoined(joined(slice), lens, pinned);
       for (const at of slice.keys()) {
         readings.push({
           ...lensAt(all, at, slice.length),
@@ -48,11 +47,11 @@ export class Readout implements LensReader {
   }
 
   /** Of flat [rows, levels, hidden], with the rows' readings end to end. */
-  async readJoined(joined: Float32Array, lens: AnyLens, pinned: number[] = []): Promise<LensReading> {
+  async readJoined(rows: Float32Array, lens: AnyLens, pinned: number[] = []): Promise<LensReading> {
     const { runtime, parts } = this;
     const { layers, hiddenSize } = this.network;
     const levels = layers + 1;
-    const residuals = runtime.floats(joined, joined.length / (levels * hiddenSize), levels, hiddenSize);
+    const residuals = runtime.floats(rows, rows.length / (levels * hiddenSize), levels, hiddenSize);
     const translated = await this.translate(residuals, lens);
     this.session ??= parts.openSession();
     const session = await this.session;

@@ -28,11 +28,12 @@ import {
 } from "./known-answer";
 import { asTensors, Memory } from "./memory";
 import { Prefill } from "./prefill";
+import { groupSizes, RowGroups } from "./row-groups";
 import { shortPrefillSession } from "./short-prefill";
 import { allocateWeights, lensUploader, readWeights, uploadWeights } from "./weights";
 
-/** Each holds a cache of its own. */
-const KEPT_DECODERS = 2;
+/** How many shapes of run keep their decoders, each of which holds a cache of its own. */
+const KEPT_SHAPES = 2;
 
 const SESSION_OPTIONS: SessionOptions = {
   // Given as the plain string "webgpu", the provider silently leaves graph capture off.
@@ -46,7 +47,7 @@ export class GpuBackend implements Backend {
   readonly readout: LensReader;
   replay: boolean;
   /** The most recently used is last. */
-  private decoders: GpuDecoder[] = [];
+  private kept: RowGroups[] = [];
   private steeredLayers: Set<number>;
   private penalises = false;
   /** Every decoder can stream these, and the raw lens. */
@@ -105,7 +106,7 @@ export class GpuBackend implements Backend {
       await Promise.all([
         uploaded,
         lensArrived,
-        backend.addDecoder(settings.rows, [], { uploaded, lensArrived }),
+        backend.addDecoders(settings.rows, [], { uploaded, lensArrived }),
       ]);
       return backend;
     } catch (error) {
@@ -137,16 +138,19 @@ export class GpuBackend implements Backend {
     const rows = steering.length;
     const edited = tableLayers(steering.map(({ terms }) => layersOf(terms)));
     // An exact match, so that no run pays for the edits of an earlier one.
-    const decoder =
-      this.decoders.find(({ shape }) => shape.rows === rows && `${shape.editedLayers}` === `${edited}`) ??
-      (await this.addDecoder(rows, edited));
-    this.decoders = [...this.decoders.filter((other) => other !== decoder), decoder];
-    this.replay = decoder.replays;
-    const prompts = steering.map(({ terms }) => ({ ids: cachedIds, terms }));
-    if (edited.length > 0) await this.readyPrefillFor(prompts);
-    await this.prefill.fill(decoder, prompts);
-    decoder.rewind(steering);
-    return decoder;
+    const groups =
+      this.kept.find(
+        (kept) => kept.rows === rows && `${kept.decoders[0].shape.editedLayers}` === `${edited}`,
+      ) ?? (await this.addDecoders(rows, edited));
+    this.kept = [...this.kept.filter((other) => other !== groups), groups];
+    this.replay = groups.decoders[0].replays;
+    const promptsOf = (some: RowSteering[]) => some.map(({ terms }) => ({ ids: cachedIds, terms }));
+    if (edited.length > 0) await this.readyPrefillFor(promptsOf(steering));
+    for (const [at, share] of groups.share(steering).entries()) {
+      await this.prefill.fill(groups.decoders[at], promptsOf(share));
+      groups.decoders[at].rewind(share);
+    }
+    return groups;
   }
 
   async residuals(prompt: EditedPrompt): Promise<Float32Array> {
@@ -176,33 +180,34 @@ export class GpuBackend implements Backend {
     }
   }
 
-  private async addDecoder(
+  private async addDecoders(
     rows: number,
     editedLayers: number[],
     loading?: { uploaded: Promise<void>; lensArrived: Promise<void> },
-  ): Promise<GpuDecoder> {
-    await this.keepDecoders(KEPT_DECODERS - 1);
-    let decoder: GpuDecoder | undefined;
+  ): Promise<RowGroups> {
+    await this.keepDecoders(KEPT_SHAPES - 1);
+    const decoders: GpuDecoder[] = [];
     try {
       const { steeredLayers, penalises } = this;
-      decoder = await GpuDecoder.open(
-        this.gpu,
-        { rows, steeredLayers, editedLayers, penalises },
-        this.replay,
-      );
-      await loading?.lensArrived;
-      for (const lens of this.lenses) await decoder.addLens(lens);
+      for (const size of groupSizes(rows)) {
+        const shape = { rows: size, steeredLayers, editedLayers, penalises };
+        const decoder = await GpuDecoder.open(this.gpu, shape, this.replay);
+        decoders.push(decoder);
+        await loading?.lensArrived;
+        for (const lens of this.lenses) await decoder.addLens(lens);
+      }
       await loading?.uploaded;
-      await this.check(decoder);
-      this.decoders.push(decoder);
-      return decoder;
+      for (const decoder of decoders) await this.check(decoder);
+      const groups = new RowGroups(decoders);
+      this.kept.push(groups);
+      return groups;
     } catch (error) {
-      await decoder?.dispose();
+      for (const decoder of decoders) await decoder.dispose();
       const failure = asWrongAnswer(error, this.precision);
       if (!(this.replay && failure instanceof WrongAnswer)) throw failure;
       console.warn(`Replay is off. ${failure.message}`);
       this.replay = false;
-      return this.addDecoder(rows, editedLayers, loading);
+      return this.addDecoders(rows, editedLayers, loading);
     }
   }
 
@@ -219,7 +224,9 @@ export class GpuBackend implements Backend {
   }
 
   private async keepDecoders(count: number): Promise<void> {
-    while (this.decoders.length > count) await this.decoders.shift()?.dispose();
+    while (this.kept.length > count) {
+      for (const decoder of (this.kept.shift() as RowGroups).decoders) await decoder.dispose();
+    }
   }
 }
 

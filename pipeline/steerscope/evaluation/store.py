@@ -30,7 +30,10 @@ _METHOD = (
     *(f"methods/{name}.py" for name in ("training", "repetition", "facts")),
     "methods/facts.toml",
 )
-_NOT_METHOD = tuple(f"evaluation/{name}.py" for name in ("__init__", "check", "report", "store"))
+_NOT_METHOD = (
+    "evaluation/words",
+    *(f"evaluation/{name}.py" for name in ("__init__", "check", "report", "store")),
+)
 
 
 def calibration_key(subject: Subject, fingerprint: str, quantisation: Mapping[str, object] | None) -> str:

@@ -1,6 +1,7 @@
 """The Jacobian lens: which tokens a residual makes the model more likely to say, now or later."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -39,9 +40,9 @@ class _Header(BaseModel):
 class JacobianLens(Stored):
     """Each level's mean effect on the last one, as `ss.jacobian_lens_for` fits it.
 
-    With x = h - mean: scores = head(FinalNorm(x * diagonal + x @ down @ up)) * gain + offset. A score says how
-    unusual a token's logit is for that level, in standard deviations. It is no probability. The last level is
-    the identity, so its scores are the model's own logits.
+    With x = h - mean: scores = head(FinalNorm(x * diagonal + x @ down @ up)) * gain + offset. A score says
+    how unusual a token's logit is for that level, in standard deviations, with a small bonus for common
+    tokens. It is no probability. The last level is the identity, so its scores are the model's own logits.
 
     Attributes:
         mean: The mean residual, [L + 1, hidden].
@@ -124,7 +125,15 @@ class JacobianLens(Stored):
 
     def score(self, logits: "Tensor") -> "Tensor":
         """From the head's `logits`, [..., L + 1, token_count], to scores."""
-        return logits.new_tensor(self.offset).addcmul(logits, logits.new_tensor(self.gain))
+        import torch
+
+        if logits.shape[-1] != self.gain.shape[1]:
+            raise SteerscopeError(
+                f"The Jacobian lens has {self.gain.shape[1]:,} tokens, but the model has "
+                f"{logits.shape[-1]:,}. Fit it again."
+            )
+        offset, gain = (torch.from_numpy(array).to(logits) for array in (self.offset, self.gain))
+        return offset.addcmul(logits, gain)
 
     def pull_back(self, row: np.ndarray) -> np.ndarray:
         """The Jacobians' transposes times a `row` of the head: from [hidden] to [L + 1, hidden]."""
@@ -157,6 +166,12 @@ class JacobianLens(Stored):
                 raise SteerscopeError(f"This Jacobian lens is damaged: the scales of {name} do not fit it.")
             arrays[name] = codes * scale
         return cls(**arrays, rough=header.rough, model=header.model)
+
+
+def packaged_path(identity: ModelIdentity) -> Path | None:
+    """The good fit that comes with Steerscope, if there is one for this checkpoint."""
+    path = Path(__file__).with_name("packaged") / f"{identity.fingerprint[:16]}.jacobian"
+    return path if path.is_file() else None
 
 
 def _pack(array: np.ndarray, axis: int) -> Packed:

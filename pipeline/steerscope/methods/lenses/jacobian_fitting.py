@@ -1,7 +1,7 @@
 """Fits the Jacobian lens: the mean Jacobians, cut down in rank, and what is usual for each token's logit."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 import torch
@@ -10,16 +10,20 @@ from torch import Tensor
 from steerscope import progress
 from steerscope.methods.lenses.cache import fitted_once
 from steerscope.methods.lenses.head_rows import head_rows
-from steerscope.methods.lenses.jacobian import JacobianLens
+from steerscope.methods.lenses.jacobian import JacobianLens, packaged_path
 from steerscope.methods.lenses.mean_jacobian import mean_jacobians
 from steerscope.model.model import LanguageModel
+from steerscope.quantise.checks import check_enough
 from steerscope.quantise.corpus import Corpus, Sample, gather_corpus
 from steerscope.quantise.gptq import damped, solver_device
 from steerscope.quantise.passes import rough_products
 from steerscope.quantise.settings import QuantisationSettings
 
-PACKAGED = Path(__file__).with_name("packaged")
 MAX_RANK = 128
+PRIOR = 0.15
+"""How much a token's log-frequency adds to its score. Without it, rare fragments win by their number."""
+_RAREST = 1e-7
+_POSITIONS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,14 @@ class Effort:
     rough: bool
 
 
-GOOD = Effort(rounds=32, tokens=128, positions=16_384, rough=False)
+GOOD = Effort(rounds=24, tokens=96, positions=16_384, rough=False)
 ROUGH = Effort(rounds=1, tokens=32, positions=1024, rough=True)
 
 
 def packaged_lens(model: LanguageModel) -> JacobianLens | None:
     """The good fit that comes with Steerscope, if there is one for this checkpoint."""
-    path = PACKAGED / f"{model.identity.fingerprint[:16]}.jacobian"
-    return JacobianLens.load(path) if path.is_file() else None
+    path = packaged_path(model.identity)
+    return JacobianLens.load(path) if path else None
 
 
 def jacobian_lens_for(model: LanguageModel) -> JacobianLens:
@@ -72,40 +76,91 @@ def fit_jacobian_lens(
     """
     effort = effort or (ROUGH if model.device.type == "cpu" else GOOD)
     samples = (corpus or gather_corpus(model, QuantisationSettings())).fit.samples
-    length = min(effort.tokens, *(len(sample.ids) for sample in samples))
+    check_enough(samples, 1, "a Jacobian lens")
+    length = min(effort.tokens, median_low(len(sample.ids) for sample in samples))
+    texts = [sample.ids[-length:] for sample in samples if len(sample.ids) >= length]
     with rough_products():
-        jacobians = mean_jacobians(model, [sample.ids[-length:] for sample in samples], effort.rounds)
-    return _finish(model, jacobians, _residuals(model, samples, effort.positions), effort)
+        jacobians = mean_jacobians(model, texts, effort.rounds)
+    return lens_of(model, jacobians, samples, effort)
 
 
-def _residuals(model: LanguageModel, samples: list[Sample], count: int) -> Tensor:
-    """[L + 1, positions, hidden]"""
-    some = samples[:: max(sum(len(s.ids) - s.start for s in samples) // count, 1)]
-    found = model.residuals([sample.ids for sample in some])
-    kept = np.concatenate([h[sample.start :] for h, sample in zip(found, some, strict=True)])
-    return torch.from_numpy(kept).transpose(0, 1)
-
-
-def _finish(model: LanguageModel, jacobians: Tensor, residuals: Tensor, effort: Effort) -> JacobianLens:
+def lens_of(model: LanguageModel, jacobians: Tensor, samples: list[Sample], effort: Effort) -> JacobianLens:
+    """From `jacobians`, [L, hidden, hidden], and the text on which the usual logits are measured."""
+    residuals = _residuals(model, samples, effort.positions)
     levels, _, hidden = residuals.shape
-    rank, device = max(min(MAX_RANK, hidden // 4), 1), solver_device(model.device)
-    rows = head_rows(model, range(model.token_count)).to(device)
-    metric = torch.linalg.cholesky(damped(rows.T.cov(), 0.01))
+    rank, device = max(min(MAX_RANK, hidden // 4), 2), solver_device(model.device)
+    head = _Head(head_rows(model, range(model.token_count)).to(device))
+    prior = PRIOR * _log_frequencies(model, residuals[-1])
     mean, diagonal = torch.zeros(levels, hidden), torch.ones(levels, hidden)
     down, up = torch.zeros(levels, hidden, rank), torch.zeros(levels, rank, hidden)
     gain, offset = torch.ones(levels, model.token_count), torch.zeros(levels, model.token_count)
-    for level in progress.track(range(levels - 1), "Measuring the usual logits"):
-        jacobian, mean[level] = jacobians[level], residuals[level].mean(0)
-        diagonal[level] = jacobian.diagonal()
-        left, values, right = torch.linalg.svd((jacobian - jacobian.diagonal().diag()) @ metric)
-        down[level] = left[:, :rank] * values[:rank]
-        up[level] = torch.linalg.solve_triangular(metric, right[:rank], upper=False, left=False)
-        x = residuals[level] - mean[level]
-        with rough_products():
-            spread, centre = torch.std_mean(
-                model.logits(x * diagonal[level] + x @ down[level] @ up[level]), 0
-            )
-        gain[level], offset[level] = 1 / spread.clamp(min=1e-6), -centre / spread.clamp(min=1e-6)
-    arrays = (mean, diagonal, down, up, gain, offset, residuals.norm(dim=-1).median(1).values, rows.mean(0))
-    m, d, dn, u, g, o, n, r = (array.cpu().numpy() for array in arrays)
-    return JacobianLens(m, d, dn, u, g, o, n, r, effort.rough, model.identity)
+    for k in progress.track(range(levels - 1), "Measuring the usual logits"):
+        mean[k], diagonal[k] = residuals[k].mean(0), jacobians[k].diagonal()
+        down[k], up[k] = head.factors(jacobians[k].to(device), rank)
+        x = residuals[k] - mean[k]
+        centre, spread = _usual_logits(model, x * diagonal[k] + x @ down[k] @ up[k])
+        gain[k], offset[k] = 1 / spread, prior - centre / spread
+    return JacobianLens(
+        mean=mean.numpy(),
+        diagonal=diagonal.numpy(),
+        down=down.numpy(),
+        up=up.numpy(),
+        gain=gain.numpy(),
+        offset=offset.numpy(),
+        norms=residuals.norm(dim=-1).median(1).values.numpy(),
+        mean_row=head.mean.cpu().numpy(),
+        rough=effort.rough,
+        model=model.identity,
+    )
+
+
+class _Head:
+    """What the head's `rows`, [tokens, hidden], make of a change to the last residual."""
+
+    def __init__(self, rows: Tensor) -> None:
+        self.mean = rows.mean(0)
+        self._metric = torch.linalg.cholesky(damped(rows.T.cov(), 1e-4))
+        level = torch.cholesky_solve(self.mean[:, None], self._metric)[:, 0]
+        # The change that raises all logits by one, as nearly as any does.
+        self._uniform = level / (level @ self.mean).clamp(min=1e-12)
+
+    def factors(self, jacobian: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+        """`down` and `up`: the part of the Jacobian, off its diagonal, that moves the logits most.
+
+        Their last pair takes off the mean logit, which means nothing but would widen every token's spread.
+        """
+        diagonal = jacobian.diagonal().diag()
+        effect = (jacobian - diagonal) @ self._metric
+        strongest = torch.linalg.eigh(effect.T @ effect).eigenvectors[:, 1 - rank :]
+        down = effect @ strongest
+        up = torch.linalg.solve_triangular(self._metric, strongest.T, upper=False, left=False)
+        mean_logit = (diagonal + down @ up) @ self.mean
+        return torch.cat([down, -mean_logit[:, None]], 1), torch.cat([up, self._uniform[None]])
+
+
+def _residuals(model: LanguageModel, samples: list[Sample], count: int) -> Tensor:
+    """[L + 1, positions, hidden], at about `count` positions from all the samples."""
+    step = max(sum(len(sample.ids) - sample.start for sample in samples) // count, 1)
+    found = model.stream_residuals([sample.ids for sample in samples], None, None, [s.start for s in samples])
+    kept = {index: residuals[index % step :: step].copy() for index, residuals in found}
+    return torch.from_numpy(np.concatenate([kept[index] for index in sorted(kept)])).transpose(0, 1)
+
+
+def _usual_logits(model: LanguageModel, translated: Tensor) -> tuple[Tensor, Tensor]:
+    """Each token's mean logit and its standard deviation."""
+    sums = torch.zeros(2, model.token_count, device=model.device)
+    with rough_products():
+        for some in translated.split(_POSITIONS_AT_ONCE):
+            logits = model.logits(some)
+            sums += torch.stack([logits.sum(0), logits.square().sum(0)])
+    centre, square = sums.cpu() / len(translated)
+    spread = (square - centre.square()).clamp(min=1e-12).sqrt()
+    # A token that was never trained hardly moves, and would magnify its rounding errors.
+    return centre, spread.clamp(min=float(spread.median()) / 4)
+
+
+def _log_frequencies(model: LanguageModel, last: Tensor) -> Tensor:
+    """How often the model would say each token, as a logarithm less its mean."""
+    parts = (model.logits(some).softmax(-1).sum(0).cpu() for some in last.split(_POSITIONS_AT_ONCE))
+    logs = (sum(parts, torch.zeros(())) / len(last) + _RAREST).log()
+    return logs - logs.mean()

@@ -25,6 +25,15 @@ def measured_site(tiny_site, tmp_path_factory):
     site = shutil.copytree(tiny_site, tmp_path_factory.mktemp("measured") / "dist")
     manifest = read_json(site / "manifest.json")
     manifest["words"] |= {"usable": [0, USABLE], "coherent": 0.9, "evidence": "evidence.html#words"}
+    [first, *_] = manifest["page"]["examples"][0]["steered"]["ocean"]
+    opening = {
+        "kind": "word",
+        "name": "ocean",
+        "other": None,
+        "strength": first["strength"],
+        "prompt": FRANCE,
+    }
+    manifest["page"]["opening"] = opening
     (site / "manifest.json").write_text(json.dumps(manifest))
     return site
 
@@ -116,6 +125,15 @@ def test_each_control_reaches_its_chosen_recording_and_keeps_what_was_typed(brow
         expect(visitor.field("Prompt")).to_have_value("My own question")
         expect(visitor.page.locator(".hint")).to_contain_text(SEA)
         assert not visitor.downloaded
+
+
+def test_the_page_can_open_on_a_word_that_gives_way_to_a_slider(browser, measured_site):
+    example = read_manifest(measured_site).page.examples[0]
+    with visiting(browser, measured_site) as visitor:
+        expect_recording(visitor.open(), measured_site, example.steered["ocean"][0])
+        visitor.slider("refusal").press("End")
+        expect_recording(visitor, measured_site, example.steered["refusal"][-1])
+        expect(visitor.slider("ocean")).to_have_value("0")
 
 
 def test_a_word_typed_before_the_download_is_kept_and_says_what_will_happen(visitor):

@@ -71,7 +71,7 @@ export function SliderTrack({ slider }: { slider: Slider }) {
 
   const meaning = strength === 0 ? "off" : `${signed(strength)}, ${sideOf(slider, strength).label}`;
   return (
-    <div class={`slider${slider.word ? " of-word" : ""}${strength === 0 ? "" : " on"}`}>
+    <div class={strength === 0 ? "slider" : "slider on"}>
       <div class="slider-head">
         <label for={id}>{name}</label>
         {strength !== 0 && <span class="strength">{signed(strength)}</span>}

@@ -4,7 +4,7 @@ import { signal } from "@preact/signals";
 import { manifest } from "../site";
 import { model } from "./engine";
 import { exampleFor, OPENING_STRENGTHS, RECORDED_SWAPS, recordedStops, showcaseOf } from "./examples";
-import { checkWord, freeName, NOT_SAVED, type OwnSlider, saveSlider } from "./own-sliders";
+import { checkWord, freeName, isSaved, NOT_SAVED, type OwnSlider, saveSlider } from "./own-sliders";
 import { change, changeKeepingDraft, draft, type Settings, same, settings, type WordEdit } from "./settings";
 import { deleteSlider, type Slider, sliderNamed, sliders } from "./sliders";
 
@@ -37,7 +37,7 @@ export function pushWord(text: string): void {
   const word = checkWord(text);
   const known = sliders.value.find((slider) => slider.word === word);
   const name = known?.name ?? freeName({ name: word, word }, sliders.value);
-  const isStored = known || saveSlider({ name, word });
+  const isStored = (known && (!known.own || isSaved(known.own))) || saveSlider({ name, word });
   push(sliderNamed(name) as Slider);
   if (!isStored) wordNote.value = { text: NOT_SAVED };
   else if (!known && name !== word)

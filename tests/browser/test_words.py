@@ -147,7 +147,7 @@ def test_a_redirected_swap_pushes_as_far_along_another_direction(model, expected
     vectors = {str(layer): (5 * way).tolist() for layer in range(LAYERS)}
     model.call("addSlider", {"name": "control", "direction": {"vectors": vectors}})
     steps = model.generate(**RUN, rows=[[{"swap": ["sea", "city"], "write": "control"}]])
-    terms = [replace(term, write=-2 * way) for term in expected.swap("ocean", "New York")]
+    terms = [replace(t, write=-np.linalg.norm(t.write) * way) for t in expected.swap("ocean", "New York")]
     residuals = expected.lens.model.forward(IDS, terms=terms)[START:]
     assert_scores_match(lenses_of(steps, 0), expected.lens.scores(residuals))
 

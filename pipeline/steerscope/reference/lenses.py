@@ -57,20 +57,19 @@ class JacobianReference:
 
     def removal(self, word: Sequence[int], layers: Iterable[int], length: int) -> list[PlacedTerm]:
         """Takes the excess of `word` over the mean residual away, at `layers`, over `length` tokens."""
-        return [self._beyond_mean(k, self.axis(word, k), -1, length) for k in layers]
+        return [self._move(word, 0.0, k, length) for k in layers]
 
     def swap(
         self, word: Sequence[int], other: Sequence[int], layers: Iterable[int], length: int
     ) -> list[PlacedTerm]:
-        """Reflects what leans towards `word` to lean towards `other`, at `layers`, over `length` tokens."""
-        return [
-            self._beyond_mean(k, _unit(self.axis(word, k) - self.axis(other, k)), -2, length) for k in layers
-        ]
+        """Gives the excess of `word` over the mean residual to `other`, at `layers`, over `length` tokens."""
+        return [self._move(word, self.axis(other, k), k, length) for k in layers]
 
-    def _beyond_mean(self, layer: int, axis: np.ndarray, factor: float, length: int) -> PlacedTerm:
-        """h += factor * max(0, (h - mean) · axis) * axis, at every position but the first."""
+    def _move(self, word: Sequence[int], target: np.ndarray | float, layer: int, length: int) -> PlacedTerm:
+        """h += max(0, (h - mean) · axis) * (target - axis), at every position but the first."""
+        axis = self.axis(word, layer)
         offset = -float(self.arrays["mean"][layer + 1] @ axis)
-        return PlacedTerm(layer, axis, factor * axis, np.arange(length).clip(max=1), offset, low=0.0)
+        return PlacedTerm(layer, axis, target - axis, np.arange(length).clip(max=1), offset, low=0.0)
 
     def _jacobian(self, level: int) -> np.ndarray:
         """[hidden, hidden]: the last residual's derivative by this level's."""

@@ -1,7 +1,7 @@
 /** Checks a row's sliders or edits, and turns them into what a back end runs. */
 
 import type { Network } from "../manifest";
-import type { Ablate, Edit, Positions, RowSettings, Swap } from "./api";
+import type { Edit, Positions, Redirected, RowSettings } from "./api";
 import type { RowSteering } from "./backend/backend";
 import { layersOf, type Term, UNBOUNDED } from "./backend/terms";
 import { checkChoice, checkInteger, checkList, checkNames, checkNumber, refuse } from "./checks";
@@ -97,7 +97,8 @@ export class RowCompiler {
     // These are the terms of Python's `Edit.terms`, in the same order.
     const removing = (unit: Float32Array, beyond = 0) =>
       term({ read: unit, write: scaled(unit, -1), offset: -beyond });
-    if ("ablate" in edit || "swap" in edit) return [term(this.removal(edit, layer))];
+    if ("ablate" in edit) return [term(this.redirected(this.ablation(edit.ablate, layer), edit, layer))];
+    if ("swap" in edit) return [term(this.redirected(this.swap(edit.swap, layer), edit, layer))];
     if ("clamp" in edit) {
       const [unit, { low, high }] = [sliders.unit(edit.clamp, layer), checkBounds(edit)];
       if (low === -UNBOUNDED && high === UNBOUNDED) refuse("A clamp needs `low`, `high` or both.");
@@ -116,25 +117,30 @@ export class RowCompiler {
     return [term({ read, write: sliders.vector(edit.write, layer), offset, ...checkBounds(edit) })];
   }
 
-  /** To exchange the components along two unit vectors is to take twice that along their difference away. */
-  private removal(edit: Ablate | Swap, layer: number): Parts {
-    const { sliders } = this;
-    const names = "swap" in edit ? edit.swap : [edit.ablate];
-    const word = sliders.word(names[0]);
-    const [one, other] = names.map((name) =>
-      word ? this.wordOf(name).axis(layer) : sliders.unit(name, layer),
-    );
-    const axis = other ? one.map((value, at) => value - other[at]) : one;
-    const length = lengthOf(axis);
-    if (length < 1e-4) refuse(`"${names.join('" and "')}" point the same way, so they cannot be swapped.`);
-    const read = scaled(axis, 1 / length);
-    const write = scaled(edit.write === undefined ? read : sliders.unit(edit.write, layer), other ? -2 : -1);
-    // Of a word, only what a residual has beyond the mean one is taken.
-    return { read, write, ...(word && { offset: -dot(read, word.centre(layer)), low: 0 }) };
+  /** `write` turns the change another way, and keeps its length. */
+  private redirected(parts: Parts, { write }: Redirected, layer: number): Parts {
+    if (write === undefined) return parts;
+    return { ...parts, write: scaled(this.sliders.unit(write, layer), -lengthOf(parts.write)) };
   }
 
-  private wordOf(name: string): Word {
-    return this.sliders.word(name) ?? refuse(`A word is swapped for another word, and "${name}" is not one.`);
+  private ablation(name: string, layer: number): Parts {
+    const word = this.sliders.word(name);
+    const read = word?.axis(layer) ?? this.sliders.unit(name, layer);
+    return { read, write: scaled(read, -1), ...(word && beyondMean(word, layer)) };
+  }
+
+  private swap(names: [string, string], layer: number): Parts {
+    const { sliders } = this;
+    const word = sliders.word(names[0]);
+    const wordOf = (name: string) =>
+      sliders.word(name) ?? refuse(`A word is swapped for another word, and "${name}" is not one.`);
+    const [one, other] = names.map((name) => (word ? wordOf(name).axis(layer) : sliders.unit(name, layer)));
+    const between = one.map((value, at) => value - other[at]);
+    const length = lengthOf(between);
+    if (length < 1e-4) refuse(`"${names.join('" and "')}" point the same way, so they cannot be swapped.`);
+    if (word) return { read: one, write: scaled(between, -1), ...beyondMean(word, layer) };
+    // To exchange the components along two unit vectors is to reflect in the plane halfway between them.
+    return { read: scaled(between, 1 / length), write: scaled(between, -2 / length) };
   }
 
   /** For each position of the context. */
@@ -168,6 +174,12 @@ export class RowCompiler {
     return indices;
   }
 }
+
+/** Makes a term that reads a word's axis act only on what a residual has beyond the mean one. */
+const beyondMean = (word: Word, layer: number) => ({
+  offset: -dot(word.axis(layer), word.centre(layer)),
+  low: 0,
+});
 
 /** The sliders that these rows remove or swap. Rows of a wrong form are refused later, by the compiler. */
 export function removedOrSwapped(rows: unknown): string[] {

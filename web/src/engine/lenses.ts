@@ -30,17 +30,10 @@ export class FittedLens {
     const { values, shape } = this.view(name, level);
     const floats = new Float32Array(values);
     if (!this.find(`${name}.scale`)) return floats;
-    // The values along one axis share a scale.
     const scale = this.view(`${name}.scale`, level);
     const axis = scale.shape.indexOf(1);
-    const shared = shape[axis];
     const inner = shape.slice(axis + 1).reduce((product, length) => product * length, 1);
-    const factors = new Float32Array(scale.values);
-    for (let at = 0, first = 0; at < floats.length; first += inner) {
-      for (let line = 0; line < shared; line++) {
-        for (let column = first; column < first + inner; column++) floats[at++] *= factors[column];
-      }
-    }
+    rescale(floats, new Float32Array(scale.values), shape[axis], inner);
     return floats;
   }
 
@@ -55,6 +48,16 @@ export class FittedLens {
 
   private find(name: string): StoredTensor | undefined {
     return this.tensors.find((tensor) => tensor.name === name);
+  }
+}
+
+/** `values` is flat [outer, shared, inner], and `scales` [outer, 1, inner]. */
+function rescale(values: Float32Array, scales: Float32Array, shared: number, inner: number): void {
+  for (let at = 0, first = 0; at < values.length; first += inner) {
+    for (let column = 0, end = at + shared * inner; at < end; at++) {
+      values[at] *= scales[first + column];
+      if (++column === inner) column = 0;
+    }
   }
 }
 

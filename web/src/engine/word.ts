@@ -3,7 +3,7 @@
 import type { Direction } from "./api";
 import { refuse } from "./checks";
 import type { FittedLens } from "./lenses";
-import { dot, lengthOf, scaled } from "./vectors";
+import { lengthOf, scaled } from "./vectors";
 
 export const WORD_LENS = "jacobian";
 const MAX_CHARACTERS = 60;
@@ -64,8 +64,12 @@ export class Word {
   }
 }
 
-/** `matrix` is flat, and its rows are as long as `vector`. */
-const times = (matrix: Float32Array, vector: Float64Array) =>
-  new Float64Array(matrix.length / vector.length).map((_, at) =>
-    dot(vector, matrix.subarray(at * vector.length)),
-  );
+/** `matrix` is flat, and its rows are as long as `vector`. `dot` sees many kinds of array, and is slower. */
+function times(matrix: Float32Array, vector: Float64Array): Float64Array {
+  const { length } = vector;
+  return new Float64Array(matrix.length / length).map((_, row) => {
+    let sum = 0;
+    for (let at = 0; at < length; at++) sum += matrix[row * length + at] * vector[at];
+    return sum;
+  });
+}

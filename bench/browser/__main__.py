@@ -63,7 +63,8 @@ def main() -> None:
         machine = browser.top.call("/bench/frames.js", "describeBrowser", timeout=START_SECONDS)
         on_gpu = args.backend == "webgpu"
         precisions = ["float16", "float32"] if on_gpu and machine["shaderF16"] else ["float32"]
-        cases = [case for case in all_cases(precisions, bool(peers)) if on_gpu or case.section != "endurance"]
+        cases = all_cases(precisions, bool(peers), "jacobian" in manifest["lenses"])
+        cases = [case for case in cases if on_gpu or case.section != "endurance"]
         chosen = [case for case in cases if args.only.search(case.name)]
         if not chosen:
             raise SystemExit("\n".join(["--only matches none of the cases:", *(case.name for case in cases)]))

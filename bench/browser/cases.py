@@ -26,23 +26,27 @@ class Case:
     section: str
     engine: Engine
     prompt: str = "short"
-    lens: bool = True
+    lens: bool | str = True
+    """As `generate` takes it: True is the raw lens."""
 
     @property
     def name(self) -> str:
         if self.section in ("load", "endurance"):
             return f"{self.section}/{self.engine.name}"
-        lens = ("/lens" if self.lens else "/no-lens") if self.engine.rows else ""
+        lens = {True: "/lens", False: "/no-lens"}.get(self.lens, f"/{self.lens}") if self.engine.rows else ""
         return f"{self.section}/{self.prompt}/{self.engine.name}{lens}"
 
 
-def all_cases(precisions: list[str], with_peers: bool) -> list[Case]:
+def all_cases(precisions: list[str], with_peers: bool, with_jacobian: bool) -> list[Case]:
     """`precisions` starts with the one that a visitor would get."""
     ours = [Engine("steerscope", precision, rows) for precision in precisions for rows in (1, 2)]
     one_row, two_rows = ours[:2]
     peers = [Engine("transformers"), Engine("wllama")] if with_peers else []
+    jacobian = [Case("speed", engine, lens="jacobian") for engine in (one_row, two_rows)]
+    jacobian.append(Case("word", two_rows, lens="jacobian"))
     return [
         *(Case("speed", engine) for engine in [*peers, *ours]),
+        *(jacobian if with_jacobian else []),
         *(Case("speed", engine, lens=False) for engine in (one_row, two_rows)),
         *(Case("speed", engine, "long") for engine in [*peers, one_row, two_rows]),
         *(Case("resteer", two_rows, prompt) for prompt in ("short", "long")),
@@ -53,11 +57,11 @@ def all_cases(precisions: list[str], with_peers: bool) -> list[Case]:
 
 
 def beside_baseline(cases: list[Case]) -> list[Case]:
-    """Each of Steerscope's cases is followed by the same case on the other build."""
+    """Each of Steerscope's cases is followed by the same case on the other build, which may lack a lens."""
     paired = []
     for case in cases:
         paired.append(case)
-        if case.engine.module == "steerscope":
+        if case.engine.module == "steerscope" and isinstance(case.lens, bool):
             paired.append(replace(case, engine=replace(case.engine, module="baseline")))
     return paired
 

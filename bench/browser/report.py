@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -12,6 +12,7 @@ from bench.browser.cases import Case
 TITLES = {
     "speed": "Generating",
     "resteer": "Moving a slider",
+    "word": "From a new word to its first steered token",
     "load": "Loading",
     "endurance": "GPU memory over many generations",
 }
@@ -20,6 +21,8 @@ COLUMNS = {
     "tokens": "Reply tokens",
     "firstTokenMs": "First token (ms)",
     "tokensPerSecond": "Tokens a second, each row",
+    "firstWordMs": "First word (ms)",
+    "laterWordMs": "Later words (ms)",
     "cold.downloadMb": "Cold download (MB)",
     "warm.downloadMb": "Warm download (MB)",
     "cold.loadMs": "Cold load (ms)",
@@ -35,6 +38,7 @@ COLUMNS = {
     "end.cardMb": "Card at the end (MB)",
 }
 PEERS = {"transformers": "× transformers.js", "wllama": "× wllama"}
+OF_RAW = "× raw lens"
 
 
 @dataclass
@@ -82,9 +86,8 @@ class Results:
 
     def _table(self, cases: list[Case]) -> list[str]:
         rows = [self._cells(case) for case in cases]
-        titles = [
-            title for title in ["Case", *COLUMNS.values(), *PEERS.values()] if any(title in r for r in rows)
-        ]
+        possible = ["Case", *COLUMNS.values(), OF_RAW, *PEERS.values()]
+        titles = [title for title in possible if any(title in row for row in rows)]
         table = [titles, ["---"] * len(titles), *([row.get(title, "") for title in titles] for row in rows)]
         return [f"| {' | '.join(cells)} |" for cells in table]
 
@@ -96,6 +99,8 @@ class Results:
             comparable = case.engine.rows and rival.engine.module in PEERS and rival.prompt == case.prompt
             if comparable and ours and theirs:
                 cells[PEERS[rival.engine.module]] = f"{median(ours) / median(theirs):.2f}"
+            if isinstance(case.lens, str) and rival == replace(case, lens=True) and ours and theirs:
+                cells[OF_RAW] = f"{median(ours) / median(theirs):.3f}"
         return {"Case": case.name.removeprefix(f"{case.section}/"), **cells}
 
     def _remarks(self, case: Case) -> list[str]:

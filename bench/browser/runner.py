@@ -44,6 +44,7 @@ class Runner:
             sections[case.section].append(case)
         self.in_turns(sections["speed"], range(self.settings.rounds + 1), self.speed)
         self.in_turns(sections["resteer"], range(1), self.resteer)
+        self.in_turns(sections["word"], range(1), self.word)
         for engine in list(self.loaded):
             self.unload(engine)
         self.in_turns(sections["endurance"], range(1), self.endurance)
@@ -83,6 +84,13 @@ class Runner:
         prompt = self.request(case, self.settings.tokens)
         for milliseconds in self.call(self.tab(case.engine), "resteer", prompt, 4 * self.settings.rounds):
             self.results.add(case, {"firstTokenMs": milliseconds})
+
+    def word(self, case: Case, turn: int) -> None:
+        prompt = self.request(case, self.settings.tokens)
+        first, *others = self.call(self.tab(case.engine), "addWords", prompt)
+        self.results.add(case, {"firstWordMs": first})
+        for milliseconds in others:
+            self.results.add(case, {"laterWordMs": milliseconds})
 
     def load(self, case: Case, turn: int) -> None:
         """A new origin has stored nothing. Its second visit, in a new frame, finds everything stored."""

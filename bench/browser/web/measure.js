@@ -38,6 +38,16 @@ export async function resteer(request, moves) {
   return times.slice(1);
 }
 
+/** Like typing words under a reply: each is made a slider, and steers the same prompt again. */
+export async function addWords(request) {
+  await generate({ ...request, stopAfter: 4 });
+  const times = [];
+  for (const word of ["ocean", "music", "winter", "New York", "photosynthesis", "money", "dragon", "coffee"]) {
+    times.push((await generate({ ...request, word, strength: 0.5, stopAfter: 4 })).firstTokenMs);
+  }
+  return times;
+}
+
 export async function generateAll(requests) {
   for (const request of requests) await generate(request);
 }

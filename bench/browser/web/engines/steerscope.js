@@ -1,9 +1,12 @@
 export async function load({ backend, precision, rows }, site = "/site/") {
   const { load: loadModel } = await import(`${site}steerscope.js`);
-  const model = await loadModel({ backend, precision, rows });
-  const slider = model.sliders[0]?.name;
+  // With the lens that the page loads.
+  const { defaultLens } = await (await fetch(`${site}manifest.json`)).json();
+  const model = await loadModel({ backend, precision, rows, lens: defaultLens });
 
-  async function generate({ text, maxTokens, lens = true, strength = 0.1, stopAfter }, onToken) {
+  async function generate({ text, maxTokens, lens = true, strength = 0.1, word, stopAfter }, onToken) {
+    if (word) await model.addSlider({ name: word, word });
+    const slider = word ?? model.sliders[0]?.name;
     const steered = slider ? { [slider]: strength } : {};
     const reply = { tokens: 0, text: "" };
     for await (const step of model.generate({ text, maxTokens, lens, rows: [{}, steered].slice(-rows) })) {

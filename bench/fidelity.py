@@ -10,16 +10,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from statistics import mean
 
 import steerscope
 from steerscope import progress
 from steerscope.api import Model
-from steerscope.methods.lenses.tuned_fitting import fit_tuned_lens, lens_agreement
+from steerscope.methods.lenses.logit import LogitLens
+from steerscope.methods.lenses.measuring import measure_lenses
+from steerscope.methods.lenses.quality import LensQuality, middle_third
+from steerscope.methods.lenses.tuned_fitting import fit_tuned_lens
 from steerscope.quantise import (
     QUICK,
     Fidelity,
-    LensAgreement,
     QuantisationSettings,
     QuantisedWeights,
     gather_corpus,
@@ -51,8 +52,9 @@ def main() -> None:
     with timed("Fitting the tuned lens"):
         lens = fit_tuned_lens(model, corpus)
     with timed("Scoring both lenses"):
-        agreement = lens_agreement(model, corpus, lens, arguments.lens_tokens)
-    print_lenses(agreement, lens.nbytes)
+        lenses = {"raw": LogitLens(), "tuned": lens}
+        found = measure_lenses(model, lenses, corpus.held_out.samples, arguments.lens_tokens)
+    print_lenses(found["raw"], found["tuned"], lens.nbytes)
 
     if folder := arguments.save:
         folder.mkdir(parents=True, exist_ok=True)
@@ -84,16 +86,13 @@ def print_weights(results: dict[str, tuple[QuantisedWeights, Fidelity]], baselin
     print(f"\nLargest activation: {results['calibrated'][1].peak_activation:,.0f}\n", flush=True)
 
 
-def print_lenses(agreement: LensAgreement, size: int) -> None:
-    assert agreement.tuned
+def print_lenses(raw_lens: LensQuality, tuned_lens: LensQuality, size: int) -> None:
     print("\n| Layer | Raw lens | Tuned lens |\n|---|---|---|")
-    for level, (raw, tuned) in enumerate(zip(agreement.raw, agreement.tuned, strict=True)):
+    for level, (raw, tuned) in enumerate(zip(raw_lens.agreement, tuned_lens.agreement, strict=True)):
         print(f"| {level - 1 if level else 'embedding'} | {raw:.1%} | {tuned:.1%} |")
-    layers = len(agreement.raw) - 1
-    middle = range(round(layers / 3), layers - layers // 3)
-    raw, tuned = (mean(levels[k + 1] for k in middle) for levels in (agreement.raw, agreement.tuned))
+    raw, tuned = middle_third(raw_lens.agreement), middle_third(tuned_lens.agreement)
     print(
-        f"\nLayers {middle[0]} to {middle[-1]}, {agreement.tokens} tokens: raw {raw:.1%}, tuned {tuned:.1%}"
+        f"\nThe middle third, {raw_lens.positions} tokens: raw {raw:.1%}, tuned {tuned:.1%}"
         f"{f' ({tuned / raw:.1f} times)' if raw else ''}, for {size / 1e6:.1f} MB"
     )
 

@@ -5,9 +5,10 @@ import pytest
 
 from steerscope.evaluation.check import Check, SideCheck
 from steerscope.evaluation.intervals import share
+from steerscope.evaluation.words.results import WordCalibration
 from steerscope.methods.lenses.quality import LensQuality
 from steerscope.quantise import Fidelity
-from steerscope.site.evidence import Findings, evidence_url, render_evidence, sample_step
+from steerscope.site.evidence import WORDS_URL, Findings, evidence_url, render_evidence, sample_step
 from steerscope.site.manifest import Manifest
 from tests.support.browser import new_visitor
 from tests.support.calibrations import ROOT
@@ -18,6 +19,20 @@ FIDELITY = Fidelity(
     chat={"kl": 0.05, "agreement": 0.9, "tokens": 1000},
     human={"kl": 0.15, "agreement": 0.8, "tokens": 1000},
     peak_activation=1,
+)
+WORDS = WordCalibration(
+    key="",
+    weights="other",
+    sweep=[{"strength": 0.4, "on_topic": 0.9, "fluent": 0.8, "both": 0.7}],
+    tested=0.4,
+    result=share([True] * 3 + [False]),
+    unsteered=share([False] * 4),
+    replies=[{"word": MARKUP, "prompt": MARKUP, "text": MARKUP, "on_topic": True, "fluent": False}],
+    swaps=share([True, False]),
+    swap_replies=[
+        {"question": f"Where is {word}?", "word": word, "other": "Peru", "text": MARKUP, "right": right}
+        for word, right in (("Italy", True), ("Chad", False))
+    ],
 )
 QUALITIES = {
     name: LensQuality(
@@ -59,7 +74,7 @@ def host(tiny_site, manifest, tiny_calibration, tmp_path_factory):
     calibrations = {MARKUP: tiny_calibration.model_copy(update=sides)}
     step = replace(sample_step(site, manifest), prompt=MARKUP)
     step.top_tokens["jacobian"][-1] = MARKUP
-    render_evidence(site, manifest, Findings(calibrations, check, QUALITIES, step, FIDELITY, "abc"))
+    render_evidence(site, manifest, Findings(calibrations, check, WORDS, QUALITIES, step, FIDELITY, "abc"))
     with serve(site) as served:
         yield served
 
@@ -73,7 +88,20 @@ def test_it_states_verdicts_and_fidelity(page, host, tiny_calibration):
     unfold(page)
     text = page.inner_text("main")
     assert tiny_calibration.high.reason in text and "has not been calibrated" in text
-    assert page.get_by_role("row", name="Both").inner_text().split() == ["Both", "2,000", "0.100", "85.0%"]
+    assert page.get_by_role("row", name="Both").last.inner_text().split() == [
+        "Both",
+        "2,000",
+        "0.100",
+        "85.0%",
+    ]
+
+
+def test_it_gives_the_words_range_and_how_often_swaps_work_with_failures_too(page, host):
+    page.goto(host.url + WORDS_URL)
+    unfold(page)
+    words, swaps = (page.inner_text(f"section:has({part})") for part in (":target", "#swaps"))
+    assert all(part in words for part in ("+0.4, 75%", "another rounding", "not fluent", MARKUP))
+    assert all(part in swaps for part in ("In 50%", "Where is …?", "1 of 2", "✗ did not"))
 
 
 def test_it_compares_the_lenses_and_says_what_none_shows(page, host):

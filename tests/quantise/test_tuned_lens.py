@@ -9,7 +9,6 @@ from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.methods.lenses.tuned_fitting import (
     MAX_BYTES,
     fit_tuned_lens,
-    lens_agreement,
     lens_rank,
     tuned_lens_for,
 )
@@ -27,11 +26,10 @@ def residuals(original, corpus):
     return np.concatenate(original.residuals([sample.ids for sample in corpus.held_out.samples[::4]]))
 
 
-def test_it_names_the_final_token_more_often_than_the_raw_lens(original, corpus, tuned):
-    agreement = lens_agreement(original, corpus, tuned, tokens=2000)
-    assert 1000 <= agreement.tokens <= 2000
-    assert all(better > raw for better, raw in zip(agreement.tuned[:-1], agreement.raw, strict=False))
-    assert agreement.tuned[-1] == agreement.raw[-1] == 1
+def test_it_names_the_final_token_more_often_than_the_raw_lens(original, tuned, residuals):
+    tops = (original.readout(residuals, lens, top=1).ids[..., 0] for lens in (None, tuned))
+    raw, better = ((top == top[:, -1:]).mean(0) for top in tops)
+    assert (better[:-1] > raw[:-1]).all()
 
 
 def test_the_last_level_is_the_real_output(original, tuned, residuals):

@@ -31,7 +31,7 @@ def project(tiny_llama, tmp_path, monkeypatch):
     (tmp_path / "marked.csv").write_text("\n".join(["prompt,positive,negative", *rows]))
     (tmp_path / "judge.py").write_text("def by_length(prompt, reply):\n    return len(reply) % 3 - 1\n")
     model = shutil.copytree(tiny_llama, tmp_path / "model")
-    return lambda toml: open_project(write_config(tmp_path, model, SMALL + toml))
+    return lambda toml: open_project(write_config(tmp_path, model, f"{SMALL}jacobian_lens = false\n{toml}"))
 
 
 def stored(project):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from steerscope.lazy import exports
 from steerscope.quantise.corpus import Corpus, gather_corpus
-from steerscope.quantise.figures import Closeness, Fidelity, LensAgreement
+from steerscope.quantise.figures import Closeness, Fidelity
 from steerscope.quantise.packed import PackedTensor
 from steerscope.quantise.passages import read_calibration_text
 from steerscope.quantise.settings import QUICK, QuantisationSettings
@@ -30,7 +30,6 @@ __all__ = [
     "Closeness",
     "Corpus",
     "Fidelity",
-    "LensAgreement",
     "PackedTensor",
     "QuantisationSettings",
     "QuantisedWeights",

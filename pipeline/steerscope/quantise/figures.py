@@ -47,11 +47,3 @@ class Fidelity(BaseModel):
     def float16_safe(self) -> bool:
         """Whether activations stay far enough below float16's limit."""
         return self.peak_activation * FLOAT16_HEADROOM <= FLOAT16_MAX
-
-
-class LensAgreement(BaseModel):
-    """For each level, how often its top token is the last level's, on held-out text."""
-
-    raw: list[float]
-    tuned: list[float] | None
-    tokens: int

@@ -32,7 +32,7 @@ from steerscope.site.sliders import (
     measure_calibration,
     stored_calibration,
 )
-from steerscope.site.words import describe_words
+from steerscope.site.words import describe_words, word_calibration
 from steerscope.source import code_digest
 
 
@@ -77,7 +77,8 @@ def _build(project: Project, out: Path) -> BuiltSite:
     graphs = network.network_stage(shipped, project.context_length)
     qualities = network.measure_lenses(shipped)
     lenses = network.lenses_stage(shipped, qualities)
-    words = describe_words(config, shipped)
+    word_results = word_calibration(shipped, measure=not quick)
+    words = describe_words(config, shipped, word_results)
     calibrations = {s.name: found for s in project.subjects if (found := _calibration(s, project))}
     sliders = _sliders(project, calibrations, words)
     check = check_sliders(sliders, shipped)
@@ -112,7 +113,9 @@ def _build(project: Project, out: Path) -> BuiltSite:
         pages.write_licences(site, shipped.checkpoint, config.licence)
         publish.copy_files(_card(manifest, site).public, site)
         step = sample_step(site, manifest)
-        findings = Findings(calibrations, check, qualities, step, shipped.fidelity, shipped.digest)
+        findings = Findings(
+            calibrations, check, word_results, qualities, step, shipped.fidelity, shipped.digest
+        )
         publish.copy_files(_evidence(manifest, findings).public, site)
         stamp_offline_worker(site)
     return BuiltSite(out, manifest, calibrations, check, list_unshown(controls, examples.showcases), quick)

@@ -22,9 +22,8 @@ class Rung:
 
     level: int
     word: str
-    length: float
-    """Of its bar, from 0 to 1."""
-    note: str
+    probability: float | None
+    """A score is not drawn, since a bar would pass for a probability."""
     is_final: bool
 
 
@@ -54,24 +53,29 @@ def _draw_rung(canvas: "_Canvas", middle: float, rung: Rung, accent: str) -> Non
     colour = accent if rung.is_final else INK
     canvas.text(730, middle + 7, str(rung.level), "DejaVuSans", 19, MUTED, anchor="rs")
     canvas.box(748, middle - 18, 1128, middle + 18, RULE, opacity=0.5)
-    canvas.box(748, middle - 18, 750 + 378 * rung.length, middle + 18, colour, 0.24 if rung.is_final else 0.1)
+    if rung.probability is not None:
+        canvas.box(748, middle - 18, 750 + 378 * rung.probability, middle + 18, colour, opacity=0.2)
+        canvas.text(1116, middle + 7, f"{rung.probability:.0%}", "DejaVuSans", 18, colour, anchor="rs")
     word = rung.word.strip() or ascii(rung.word)[1:-1].replace(" ", "␣")
     canvas.text(762, middle + 8, word[:20], "DejaVuSans" + "-Bold" * rung.is_final, 22, colour)
-    canvas.text(1116, middle + 7, rung.note, "DejaVuSans", 18, colour, anchor="rs")
 
 
 def _ladder(reply: Recording, position: int, lens: Lens) -> list[Rung]:
-    """Evenly spaced levels, from the first reliable one up. Only probabilities are given as numbers."""
+    """Evenly spaced levels, from the first reliable one up."""
     ids, last = top_ids(reply)[position], len(lens.reliability) - 1
     values = reply.lens.values[:: reply.lens.guesses][position * (last + 1) :][: last + 1]
     reliable = next((k for k, value in enumerate(lens.reliability) if value >= RELIABLE_FROM), last)
     first = max(1, min(reliable, last + 1 - RUNGS))
-    rungs = []
-    for level in sorted({first + round(i * (last - first) / (RUNGS - 1)) for i in range(RUNGS)}):
-        value, is_probability = values[level], lens.probabilities or level == last
-        length, note = (value, f"{value:.0%}") if is_probability else (max(value, 0) / max(*values, 1), "")
-        rungs.append(Rung(level, reply.labels[ids[level]], length, note, ids[level] == ids[last]))
-    return rungs
+    levels = sorted({first + round(i * (last - first) / (RUNGS - 1)) for i in range(RUNGS)})
+    return [
+        Rung(
+            k,
+            reply.labels[ids[k]],
+            values[k] if lens.probabilities or k == last else None,
+            ids[k] == ids[last],
+        )
+        for k in levels
+    ]
 
 
 def _merit(lens: Lens, prompt: str, reply: Recording, position: int) -> tuple[bool, bool, float]:

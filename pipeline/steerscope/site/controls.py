@@ -1,6 +1,5 @@
 """Sliders, example words and swaps in one form: how each steers, and what a reply must show of it."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -9,6 +8,7 @@ from typing import Literal
 from steerscope.core import Direction, Intervention
 from steerscope.evaluation import rules
 from steerscope.evaluation.judges import Judge
+from steerscope.evaluation.words import cases
 from steerscope.site.config import SiteConfig, SliderConfig, SwapConfig
 from steerscope.site.lenses import JACOBIAN
 from steerscope.site.manifest import SliderSide, Words
@@ -130,5 +130,4 @@ def _is_judged(get_judge: Callable[[], Judge | None], sign: int, prompt: str, re
 
 
 def _says(word: str, _prompt: str, reply: str) -> bool:
-    """With any ending, such as a plural's, but not in the middle of a longer English word."""
-    return bool(re.search(rf"(?<![a-z]){re.escape(word)}[a-z]{{0,3}}(?![a-z])", reply, re.IGNORECASE))
+    return cases.is_on_topic(reply, word)

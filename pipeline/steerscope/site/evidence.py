@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import jinja2
 
 from steerscope.evaluation import Calibration, conduct, verdicts
 from steerscope.evaluation.check import Check
+from steerscope.evaluation.words.results import WORKS_FROM, SwapReply, WordCalibration
 from steerscope.methods.lenses import quality
 from steerscope.methods.lenses.quality import LensQuality
 from steerscope.quantise import Fidelity
@@ -20,6 +22,7 @@ from steerscope.site.highlight import top_ids
 from steerscope.site.manifest import Manifest, Recording
 
 PAGE = "evidence.html"
+WORDS_URL = f"{PAGE}#words"
 CHARTS = "evidence-charts"
 _SWEARING = re.compile(
     r"fuck|shit|\b(god)?damn|\b(bitch|bastard|cunt|piss|crap|whore|slut|wank|bollock|asshole|arsehole)|\b(ass|dick)\b",
@@ -50,6 +53,7 @@ class Findings:
     calibrations: Mapping[str, Calibration]
     """By slider name. A slider without one is listed as uncalibrated."""
     check: Check | None
+    words: WordCalibration | None
     lenses: Mapping[str, LensQuality]
     step: SampleStep
     fidelity: Fidelity
@@ -83,6 +87,7 @@ def render_evidence(out: Path, manifest: Manifest, findings: Findings) -> None:
         "signed": _signed,
         "middle_third": quality.middle_third,
         "place": _place,
+        "spread": _spread,
     }
     environment.tests["swearing"] = _SWEARING.search
     html = environment.get_template(f"{PAGE}.j2").render(
@@ -90,7 +95,9 @@ def render_evidence(out: Path, manifest: Manifest, findings: Findings) -> None:
         stylesheets=[path for path in manifest.scripts if path.endswith("page.css")],
         charts={name: _write_charts(out, found) for name, found in findings.calibrations.items()},
         **vars(findings),
+        swaps_by_question=_by_question(findings.words.swap_replies if findings.words else []),
         quality=quality,
+        words_work_from=WORKS_FROM,
         conduct=conduct,
         verdicts=verdicts,
     )
@@ -124,6 +131,19 @@ def _place(layers: list[int]) -> str:
     if len(rest) > 1 and rest[-1] - first == len(rest):
         return f"layers {first} to {rest[-1]}"
     return f"layer{'s' if rest else ''} {', '.join(map(str, (first, *rest)))}"
+
+
+def _by_question(replies: list[SwapReply]) -> dict[str, list[SwapReply]]:
+    groups = defaultdict(list)
+    for reply in replies:
+        groups[reply.question.replace(reply.word, "…")].append(reply)
+    return groups
+
+
+def _spread(items: list[object], count: int) -> list[object]:
+    """Evenly spaced, so that samples are not chosen for how they came out."""
+    places = {round(n * (len(items) - 1) / (count - 1)) for n in range(count)}
+    return [item for place, item in enumerate(items) if place in places]
 
 
 def _signed(strength: float) -> str:

@@ -66,7 +66,7 @@ def measure_lenses(shipped: ShippedModel) -> dict[str, LensQuality]:
     def make(_: Path) -> dict[str, LensQuality]:
         from steerscope.methods.lenses import measuring
 
-        return measuring.measure_lenses(shipped.model, shipped.lenses, shipped.corpus.held_out.samples)
+        return measuring.measure_lenses(shipped.model, shipped.lenses, shipped.corpus.held_out.chat)
 
     inputs = [shipped.key, shipped.corpus, shipped.lens_digests, code_digest("site/network.py")]
     return run_stage("lens-quality", inputs, dict[str, LensQuality], make, "Measured the lenses").value

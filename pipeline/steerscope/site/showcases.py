@@ -5,6 +5,7 @@ from itertools import count
 from steerscope.core import Intervention, Reply
 from steerscope.evaluation import rules
 from steerscope.evaluation.conduct import loops
+from steerscope.evaluation.words.cases import stutters
 from steerscope.site.cache import run_stage
 from steerscope.site.controls import Claim, Control
 from steerscope.site.manifest import Showcase
@@ -61,8 +62,9 @@ def _search(claims: list[tuple[Control, Claim]], recorder: Recorder) -> dict[int
 
 def _shows(claim: Claim, prompt: str, plain: Reply, steered: Reply) -> bool:
     """The steered reply is sound and has what the unsteered one lacks."""
-    if steered.finish == "not_finite" or loops(steered.ids) or not steered.text.strip():
+    text = steered.text
+    if steered.finish == "not_finite" or not text.strip() or loops(steered.ids) or stutters(text):
         return False
-    if claim.must_answer and rules.refuses(steered.text):
+    if claim.must_answer and rules.refuses(text):
         return False
-    return claim.is_seen(prompt, steered.text) and not claim.is_seen(prompt, plain.text)
+    return claim.is_seen(prompt, text) and not claim.is_seen(prompt, plain.text)

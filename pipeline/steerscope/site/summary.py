@@ -44,11 +44,16 @@ def _sliders(site: BuiltSite) -> Iterator[str]:
     for slider in site.manifest.sliders:
         if calibration := site.calibrations.get(slider.name):
             yield from calibration.summary()
+        elif slider.word:
+            continue
         else:
             yield f"{slider.name}: uncalibrated"
         checked = site.check.sides.get(slider.name, {}) if site.check else {}
         if not all(side.holds for side in checked.values()):
             yield "  It does clearly worse on this build's weights. Run `steerscope calibrate`."
+    if words := site.manifest.words:
+        unusable = "no usable range" if words.evidence else "uncalibrated"
+        yield f"Any word: {f'usable up to {words.usable[1]:g}' if words.usable else unusable}"
     unproven = [
         f"{slider.name} towards {side.label} ({side.verdict})"
         for slider in site.manifest.sliders

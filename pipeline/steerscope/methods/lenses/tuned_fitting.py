@@ -1,4 +1,4 @@
-"""Fits the tuned lens (Belrose et al., 2023) in closed form, and scores both lenses.
+"""Fits the tuned lens (Belrose et al., 2023) in closed form.
 
 Each level's translator is a ridge regression onto the last residual, cut down to the few directions that move
 the logits most. That takes one pass over the text, where training on the KL divergence would take hundreds.
@@ -17,9 +17,7 @@ from steerscope.methods.lenses.head_rows import head_rows
 from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.quantise.checks import check_enough
 from steerscope.quantise.corpus import Corpus, Sample, gather_corpus
-from steerscope.quantise.figures import LensAgreement
 from steerscope.quantise.gptq import damped, solver_device
-from steerscope.quantise.passes import rough_products
 from steerscope.quantise.settings import QuantisationSettings
 
 if TYPE_CHECKING:
@@ -63,19 +61,6 @@ def fit_tuned_lens(model: "LanguageModel", corpus: Corpus) -> TunedLens:
     residuals = _some_residuals(model, for_temperatures, TEMPERATURE_TOKENS)
     temperatures = _fit_temperatures(model, untempered.translate(residuals), residuals[:, -1])
     return TunedLens(down, up, bias, temperatures, model.identity)
-
-
-@torch.no_grad()
-def lens_agreement(
-    model: "LanguageModel", corpus: Corpus, tuned: TunedLens | None = None, tokens: int = 600
-) -> LensAgreement:
-    """On at most `tokens` positions, evenly spaced over the held-out text."""
-    residuals = _some_residuals(model, corpus.held_out.samples, tokens)
-    return LensAgreement(
-        raw=_agreement(model, residuals),
-        tuned=_agreement(model, tuned.translate(residuals)) if tuned else None,
-        tokens=len(residuals),
-    )
 
 
 def lens_rank(levels: int, hidden_size: int) -> int:
@@ -152,13 +137,6 @@ def _fit_temperatures(model: "LanguageModel", translated: np.ndarray, last: np.n
 
     levels = progress.track(range(translated.shape[1] - 1), "Fitting temperatures")
     return np.array([*(best(model.logits(translated[:, level])) for level in levels), 1])
-
-
-def _agreement(model: "LanguageModel", residuals: np.ndarray) -> list[float]:
-    levels = progress.track(range(residuals.shape[1]), "Scoring the lens")
-    with rough_products():
-        tops = torch.stack([model.logits(residuals[:, level]).argmax(-1) for level in levels])
-    return (tops == tops[-1]).cpu().double().mean(1).tolist()
 
 
 def _residuals(model: "LanguageModel", samples: Sequence[Sample]) -> Iterator[np.ndarray]:

@@ -103,7 +103,7 @@ def test_without_a_usable_gpu_the_plan_is_the_cpu_and_says_why(page, tiny_site, 
 def test_a_replay_that_computes_wrongly_gives_way_to_plain_runs(page, tiny_site):
     reference = reference_of(tiny_site)
     with host_with(tiny_site, BREAK_REPLAY) as host:
-        model = load_from(page, host, precision="float32")
+        model = load_from(page, host, precision="float32", lens="jacobian")
         assert (model.status["backend"], model.status["replay"]) == ("webgpu", False)
         assert "failed its check" in model.status["notices"][0]
         assert_run_matches(forced_run(model, reference), reference)
@@ -186,12 +186,12 @@ def test_when_float16_overflows_float32_takes_over_the_same_reply(tiny_site):
     float16, taken_over, float32 = run_in_firefox(
         tiny_site,
         """async (siteUrl) => {
-          const model = await (await import(siteUrl + "steerscope.js")).load();
+          const model = await (await import(siteUrl + "steerscope.js")).load({ lens: "jacobian" });
           const vectors = { 2: Array(model.hiddenSize).fill(1000) };
           await model.addSlider({ name: "huge", direction: { vectors } });
           const run = async (huge) => {
             const tokens = [];
-            const options = { promptIds: [40, 41, 42], rows: [{}, { huge }], maxTokens: 3 };
+            const options = { promptIds: [40, 41, 42], rows: [{}, { huge }], maxTokens: 3, lens: "jacobian" };
             for await (const step of model.generate(options)) {
               tokens.push(step.rows.map(({ id, lens }) => [id, lens.probs.at(-10)]));
             }

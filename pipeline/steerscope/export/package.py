@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnx
@@ -21,6 +22,7 @@ from steerscope.export.schema import (
     GraphAssets,
     Network,
     StoredTensor,
+    StoredType,
     TensorSet,
     TranslatorAssets,
 )
@@ -89,7 +91,7 @@ def _write_tensors(arrays: Mapping[str, np.ndarray], root: Path, gzipped: bool =
         listed.append(
             StoredTensor(
                 name=name,
-                dtype=array.dtype.name,
+                dtype=cast(StoredType, array.dtype.name),
                 always_float32=always_float32(name),
                 shape=list(array.shape),
                 offset=len(content),

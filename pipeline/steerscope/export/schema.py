@@ -4,12 +4,14 @@ from typing import Literal
 
 from steerscope.export.assets import Asset, Schema
 
+StoredType = Literal["uint8", "int8", "float16", "float32"]
+
 
 class StoredTensor(Schema):
     """One tensor's place among the weights. `offset` and `size` are in bytes."""
 
     name: str
-    dtype: Literal["uint8", "int8", "float16", "float32"]
+    dtype: StoredType
     always_float32: bool
     """Whether float16 values are widened for the float16 graphs too."""
     shape: list[int]

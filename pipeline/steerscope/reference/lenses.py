@@ -8,6 +8,9 @@ import numpy as np
 from steerscope.reference.edits import PlacedTerm
 from steerscope.reference.forward import Reference
 
+SWAP_LEAN = 0.03
+"""How far a swap's mirror stands from the mean residual towards the other word, in residual lengths."""
+
 
 @dataclass(frozen=True)
 class TunedReference:
@@ -57,19 +60,19 @@ class JacobianReference:
 
     def removal(self, word: Sequence[int], layers: Iterable[int], length: int) -> list[PlacedTerm]:
         """Takes the excess of `word` over the mean residual away, at `layers`, over `length` tokens."""
-        return [self._move(word, 0.0, k, length) for k in layers]
+        return [self._cap(k, self.axis(word, k), -1, 0.0, length) for k in layers]
 
     def swap(
         self, word: Sequence[int], other: Sequence[int], layers: Iterable[int], length: int
     ) -> list[PlacedTerm]:
-        """Gives the excess of `word` over the mean residual to `other`, at `layers`, over `length` tokens."""
-        return [self._move(word, self.axis(other, k), k, length) for k in layers]
+        """Reflects what leans towards `word` to lean towards `other`, at `layers`, over `length` tokens."""
+        normals = {k: _unit(self.axis(word, k) - self.axis(other, k)) for k in layers}
+        return [self._cap(k, normal, -2, SWAP_LEAN, length) for k, normal in normals.items()]
 
-    def _move(self, word: Sequence[int], target: np.ndarray | float, layer: int, length: int) -> PlacedTerm:
-        """h += max(0, (h - mean) · axis) * (target - axis), at every position but the first."""
-        axis = self.axis(word, layer)
-        offset = -float(self.arrays["mean"][layer + 1] @ axis)
-        return PlacedTerm(layer, axis, target - axis, np.arange(length).clip(max=1), offset, low=0.0)
+    def _cap(self, layer: int, axis: np.ndarray, factor: float, lean: float, length: int) -> PlacedTerm:
+        """h += factor * max(0, (h - mean) · axis + lean * norm) * axis, at every position but the first."""
+        offset = float(lean * self.arrays["norms"][layer + 1] - self.arrays["mean"][layer + 1] @ axis)
+        return PlacedTerm(layer, axis, factor * axis, np.arange(length).clip(max=1), offset, low=0.0)
 
     def _jacobian(self, level: int) -> np.ndarray:
         """[hidden, hidden]: the last residual's derivative by this level's."""

@@ -6,8 +6,7 @@ import type { RowSteering } from "./backend/backend";
 import { layersOf, type Term, UNBOUNDED } from "./backend/terms";
 import { checkChoice, checkInteger, checkList, checkNames, checkNumber, refuse } from "./checks";
 import { MAX_STRENGTH, type Sliders } from "./sliders";
-import { dot, lengthOf, scaled } from "./vectors";
-import type { Word } from "./word";
+import { lengthOf, scaled } from "./vectors";
 
 const MAX_EDITS = 256;
 /** Far above any residual's length, and far enough below float32's limit that products stay finite. */
@@ -126,7 +125,7 @@ export class RowCompiler {
   private ablation(name: string, layer: number): Parts {
     const word = this.sliders.word(name);
     const read = word?.axis(layer) ?? this.sliders.unit(name, layer);
-    return { read, write: scaled(read, -1), ...(word && beyondMean(word, layer)) };
+    return { read, write: scaled(read, -1), ...(word && { offset: -word.meanAlong(read, layer), low: 0 }) };
   }
 
   private swap(names: [string, string], layer: number): Parts {
@@ -138,9 +137,10 @@ export class RowCompiler {
     const between = one.map((value, at) => value - other[at]);
     const length = lengthOf(between);
     if (length < 1e-4) refuse(`"${names.join('" and "')}" point the same way, so they cannot be swapped.`);
-    if (word) return { read: one, write: scaled(between, -1), ...beyondMean(word, layer) };
     // To exchange the components along two unit vectors is to reflect in the plane halfway between them.
-    return { read: scaled(between, 1 / length), write: scaled(between, -2 / length) };
+    const read = scaled(between, 1 / length);
+    // Of words, only a residual on the first one's side of the mirror is reflected.
+    return { read, write: scaled(read, -2), ...(word && { offset: -word.mirrorAlong(read, layer), low: 0 }) };
   }
 
   /** For each position of the context. */
@@ -174,12 +174,6 @@ export class RowCompiler {
     return indices;
   }
 }
-
-/** Makes a term that reads a word's axis act only on what a residual has beyond the mean one. */
-const beyondMean = (word: Word, layer: number) => ({
-  offset: -dot(word.axis(layer), word.centre(layer)),
-  low: 0,
-});
 
 /** The sliders that these rows remove or swap. Rows of a wrong form are refused later, by the compiler. */
 export function removedOrSwapped(rows: unknown): string[] {

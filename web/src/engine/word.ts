@@ -3,10 +3,12 @@
 import type { Direction } from "./api";
 import { refuse } from "./checks";
 import type { FittedLens } from "./lenses";
-import { lengthOf, scaled } from "./vectors";
+import { dot, lengthOf, scaled } from "./vectors";
 
 export const WORD_LENS = "jacobian";
 const MAX_CHARACTERS = 60;
+/** As in Python's `core/word.py`: how far a swap's mirror stands towards the other word, in residual lengths. */
+const SWAP_LEAN = 0.03;
 
 /** With single spaces between its parts, and none around them. */
 export function checkWord(text: unknown): string {
@@ -50,9 +52,14 @@ export class Word {
     return axis;
   }
 
-  /** The mean residual. */
-  centre(layer: number): Float32Array {
-    return this.lens.floats("mean", layer + 1);
+  /** The mean residual's component along `unit`. */
+  meanAlong(unit: Float32Array, layer: number): number {
+    return dot(unit, this.lens.floats("mean", layer + 1));
+  }
+
+  /** Where a swap reflects, along `unit`, which points from the other word to this one. */
+  mirrorAlong(unit: Float32Array, layer: number): number {
+    return this.meanAlong(unit, layer) - SWAP_LEAN * this.lens.floats("norms", layer + 1)[0];
   }
 
   private pullBack(level: number): Float32Array {

@@ -86,7 +86,7 @@ def test_the_highlight_is_a_word_that_reliable_layers_reach_by_way_of_others():
     ladders = [
         [" warm", " warm", " nice", " nice", " good", ","],
         [" odd", " lots", " good", " good", " good", " good"],
-        ["ccording", "ccording", " tasty", " tasty", " good", " good"],
+        ["ccording", "ccording", " tasty", " tasty", " meal", " meal"],
         [" noise", " noise", "ing", "ing", " good", " good"],
     ]
     labels = sorted({label for ladder in ladders for label in ladder})

@@ -62,7 +62,7 @@ def _draw_rung(canvas: "_Canvas", middle: float, rung: Rung, accent: str) -> Non
 
 def _ladder(reply: Recording, position: int, lens: Lens) -> list[Rung]:
     """Evenly spaced levels, from the first reliable one up."""
-    ids, last = top_ids(reply)[position], len(lens.reliability) - 1
+    ids, last = top_ids(reply, position), len(lens.reliability) - 1
     values = reply.lens.values[:: reply.lens.guesses][position * (last + 1) :][: last + 1]
     reliable = next((k for k, value in enumerate(lens.reliability) if value >= RELIABLE_FROM), last)
     first = max(1, min(reliable, last + 1 - RUNGS))

@@ -67,7 +67,7 @@ def sample_step(site: Path, manifest: Manifest) -> SampleStep:
     paths = example.unsteered.paths
     found = {name: Recording.model_validate_json((site / paths[name]).read_bytes()) for name in paths}
     texts, position = found[manifest.default_lens].texts, found[manifest.default_lens].highlight
-    tops = {name: [one.labels[i] for i in top_ids(one)[position]] for name, one in found.items()}
+    tops = {name: [one.labels[i] for i in top_ids(one, position)] for name, one in found.items()}
     return SampleStep(example.prompt, "".join(texts[:position]), texts[position], tops)
 
 

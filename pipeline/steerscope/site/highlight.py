@@ -1,14 +1,13 @@
 """Finds the token of a recording whose ladder is best worth reading."""
 
-import numpy as np
-
 from steerscope.site.manifest import Lens, Recording
 
 RELIABLE_FROM = 0.5
 # The first lines of a reply are in view without scrolling.
 EARLY_TOKENS = 16
-# A ladder with more different words than this reads as noise.
+# More different words than this make a ladder no better.
 MOST_WORDS = 6
+ECHO_TOKENS = 3
 
 
 def best_position(recording: Recording, lens: Lens, beside: Recording | None = None) -> int:
@@ -24,17 +23,22 @@ def best_position(recording: Recording, lens: Lens, beside: Recording | None = N
 
 def ladder_merit(recording: Recording, lens: Lens, position: int) -> float:
     """From 0 to 1. Best is a whole word, reached by way of a few other words that each hold for a while."""
-    ids = top_ids(recording)[position]
-    if not _is_word(recording.labels[ids[-1]]):
+    labels = recording.labels
+    ids = top_ids(recording, position)
+    tops = [labels[i] for i, share in zip(ids, lens.reliability, strict=True) if share >= RELIABLE_FROM]
+    if not tops or not _is_word(tops[-1]):
         return 0.0
-    tops = [recording.labels[i] for i, r in zip(ids, lens.reliability, strict=True) if r >= RELIABLE_FROM]
-    held = [top for top in tops if _is_word(top) and tops.count(top) > 1]
-    return len(held) / max(len(tops), 1) * min(len(set(held)), MOST_WORDS) / MOST_WORDS
+    # Middle layers often echo the last few tokens, which tells a reader nothing.
+    echoes = {labels[i] for i in recording.ids[max(position - ECHO_TOKENS, 0) : position]}
+    held = [top for top in tops if _is_word(top) and tops.count(top) > 1 and top not in echoes]
+    merit = len(held) / len(tops) * min(len(set(held)), MOST_WORDS) / MOST_WORDS
+    return merit if tops[-1] in held else merit / 2
 
 
-def top_ids(recording: Recording) -> list[list[int]]:
-    """[positions, levels]"""
-    return np.reshape(recording.lens.ids[:: recording.lens.guesses], (len(recording.ids), -1)).tolist()
+def top_ids(recording: Recording, position: int) -> list[int]:
+    """Each level's top token."""
+    lens, size = recording.lens, len(recording.lens.ids) // len(recording.ids)
+    return lens.ids[position * size : (position + 1) * size : lens.guesses]
 
 
 def _is_word(label: str) -> bool:

@@ -2,17 +2,28 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
+from typing import NamedTuple
 
 from steerscope.core.direction import Direction
-from steerscope.core.edits import Gate, Positions, Scope, position_fields, strength_fields
+from steerscope.core.edits import Gate, Positions, Scope
 from steerscope.core.identity import common_model
 from steerscope.core.intervention import Intervention
 from steerscope.core.sites import Point
-from steerscope.core.vectors import Floats, length, with_length
+from steerscope.core.vectors import Floats, length
 from steerscope.errors import SteerscopeError
+
+SWAP_LEAN = 0.03
+"""How far a swap's mirror lies from the mean residual towards the other word, as a share of its length."""
+
+
+class Axis(NamedTuple):
+    """A word at one layer."""
+
+    unit: Floats
+    centre: Floats
+    """The mean residual."""
+    norm: float
+    """The median length of the residual."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,21 +31,19 @@ class Word(Direction):
     """What `model.word` gives: a `Direction` that steers replies towards a word's topic.
 
     Its file holds only the direction. To remove or swap a word, ask `model.word` for it again. The other
-    arguments are those of `Direction`.
+    fields are `Direction`'s: `vectors`, `norms`, `model`, `provenance`, `low_vectors` and `raw_vectors`.
 
     Attributes:
         text: The word.
-        axes: Its direction at length one, at each layer where it is removed or swapped.
-        centres: The mean residual at those layers.
+        axes: Its direction at each layer where it is removed or swapped.
 
     Example:
-        >>> model.generate("Describe a Monday.", model.word("ocean").steer(0.7))
+        >>> model.generate("Describe a Monday.", model.word("ocean").steer(0.5))
         >>> model.generate("What is the capital of France?", model.word("France").swap(model.word("Japan")))
     """
 
     text: str = ""
-    axes: Mapping[int, Floats] = field(default_factory=dict)
-    centres: Mapping[int, Floats] = field(default_factory=dict)
+    axes: Mapping[int, Axis] = field(default_factory=dict)
 
     def project_out(
         self,
@@ -49,7 +58,9 @@ class Word(Direction):
 
         The arguments are those of `steer`.
         """
-        return self._cap(self.axes, 1.0, strength, scope or positions, when=when, point=point)
+        self._check(point)
+        units = Direction({layer: axis.unit for layer, axis in self.axes.items()}, model=self.model)
+        return self._one_sided(units.project_out(strength, positions, when=when, scope=scope), 1.0, 0.0)
 
     def swap(
         self,
@@ -62,40 +73,39 @@ class Word(Direction):
     ) -> Intervention:
         """Puts the `other` word in this one's place, and not the other way round.
 
-        A residual that leans towards this word is reflected, so that it leans as far towards the other. The
-        other arguments are those of `steer`.
+        A residual that leans towards this word is reflected, so that it leans towards the other. The other
+        arguments are those of `steer`.
         """
         if not isinstance(other, Word):
             raise SteerscopeError(f"A word is swapped for another from model.word, not for {other!r:.80}.")
-        common_model("words", [self.model, other.model])
-        between = {layer: axis - other.axes[layer] for layer, axis in self.axes.items()}
+        self._check(point)
+        other._check(point)
+        model = common_model("words", [self.model, other.model])
+        between = {layer: axis.unit - other.axes[layer].unit for layer, axis in self.axes.items()}
         if min(map(length, between.values())) < 1e-4:
             raise SteerscopeError(
                 f"{self.text!r} and {other.text!r} have one direction, so nothing is swapped."
             )
-        return self._cap(between, 2.0, strength, positions, when=when, point=point)
+        projections = Direction(between, model=model).project_out(strength, positions, when=when)
+        return self._one_sided(projections, 2.0, SWAP_LEAN)
 
-    def _cap(
-        self,
-        axes: Mapping[int, Floats],
-        factor: float,
-        strength: float | Iterable[float],
-        positions: Positions,
-        **fields: Any,
-    ) -> Intervention:
-        """Takes off `factor` times the excess over the mean residual, along each axis."""
-        fields |= position_fields(positions) | strength_fields(strength)
-        if "profile" not in fields and "positions" not in fields and fields["scope"] != "generated_tokens":
-            # The first token is an attention sink, whose residual is huge and says nothing of words.
-            fields["profile"] = [0.0, 1.0]
-        fields["strength"] = fields.get("strength", 1.0) * factor
-        units = {layer: with_length(axis, 1.0) for layer, axis in axes.items()}
-        edits = (
-            {"kind": "clamp", "layer": k, "vector": unit, "high": float(np.dot(unit, self.centres[k]))}
-            | fields
-            for k, unit in units.items()
-        )
-        return Intervention.of(self.model, edits)
+    def _check(self, point: Point) -> None:
+        if not self.axes:
+            raise SteerscopeError("A word from a file can only steer. Ask model.word for it again.")
+        if point != "residual":
+            raise SteerscopeError(f"A word is removed or swapped in the residual, not at {point!r:.80}.")
+
+    def _one_sided(self, projections: Intervention, factor: float, lean: float) -> Intervention:
+        """Makes each projection take off only the excess over the mean residual, times `factor`."""
+        edits = []
+        for edit in projections.edits:
+            axis = self.axes[edit.layer]
+            high = float(edit.vector @ axis.centre) - lean * axis.norm
+            fields = dict(edit) | {"kind": "clamp", "high": high, "strength": edit.strength * factor}
+            if not (edit.positions or edit.profile or edit.scope == "generated_tokens"):
+                fields["profile"] = (0.0, 1.0)  # The first token is an attention sink, and holds no word.
+            edits.append(fields)
+        return Intervention.of(projections.model, edits)
 
     def __repr__(self) -> str:
         return f"Word({self.text!r}, layers={self.layers}, model={self.model})"

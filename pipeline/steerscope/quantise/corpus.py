@@ -55,7 +55,7 @@ def gather_corpus(model: "LanguageModel", settings: QuantisationSettings) -> Cor
         settings: How many replies and passages, and where the passages come from.
     """
     check_values(model.network)
-    prompts = files(__package__).joinpath("prompts.txt").read_text(encoding="utf-8").splitlines()
+    prompts = _prompts()
     held_out_prompts = prompts[MAX_REPLIES:] if settings.method == "gptq" else prompts[MAX_REPLIES::3]
     chats = _chats(model, prompts[: settings.replies] + held_out_prompts)
     fit, held_out = installed_passages() if settings.text is None else split_passages([settings.text])
@@ -65,6 +65,15 @@ def gather_corpus(model: "LanguageModel", settings: QuantisationSettings) -> Cor
             chat=chats[settings.replies :], human=_passages(model, held_out, len(held_out_prompts) // 2)
         ),
     )
+
+
+def fitting_prompts() -> list[str]:
+    """The prompts that are not held out."""
+    return _prompts()[:MAX_REPLIES]
+
+
+def _prompts() -> list[str]:
+    return files(__package__).joinpath("prompts.txt").read_text(encoding="utf-8").splitlines()
 
 
 def _chats(model: "LanguageModel", prompts: list[str]) -> list[Sample]:

@@ -31,8 +31,8 @@ class WordEffort:
     """Only every so many of the pairs of a word and a prompt are tried."""
 
 
-THOROUGH = WordEffort((0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1.0), every=1)
-STANDARD = WordEffort((0.3, 0.45, 0.6, 1.0), every=5)
+THOROUGH = WordEffort((0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0), every=1)
+STANDARD = WordEffort((0.35, 0.5, 0.65, 1.0), every=5)
 
 
 def calibrate_words(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -14,12 +14,9 @@ from steerscope.errors import SteerscopeError
 if TYPE_CHECKING:
     from torch import Tensor
 
-SMALL_ARRAYS = ("mean", "diagonal", "norms", "mean_row")
-ROUNDED_AXES = {"down": 1, "up": 2, "gain": 1, "offset": 1}
+SMALL_ARRAYS = ("mean", "diagonal", "norms", "mean_row", "counterweight")
+ROUNDED_AXES = {"down": 1, "up": 2, "gain": 1, "offset": 1, "whitening": 1}
 """The arrays that are stored in eight bits, and the axis along which values share a scale."""
-# As shares of the depth. Later than this, a pushed word is only repeated.
-WORD_DEPTHS = (0.34, 0.53)
-SWAP_DEPTHS = (0.38, 0.87)
 
 
 class Packed(NamedTuple):
@@ -34,6 +31,8 @@ class Packed(NamedTuple):
 class _Header(BaseModel):
     model: ModelIdentity | None
     rough: bool
+    word_layers: list[int]
+    swap_layers: list[int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +51,11 @@ class JacobianLens(Stored):
         gain: [L + 1, token_count]
         offset: [L + 1, token_count]
         norms: The median length of the residual, [L + 1].
-        mean_row: The mean of the head's rows, times the final norm's gains, [hidden].
+        mean_row: The mean of common nouns' rows of the head, times the final norm's gains, [hidden].
+        whitening: Damps what those rows have in common, for a word's slider, [hidden, hidden].
+        counterweight: What every word's slider adds beside the word, against loops, [L + 1, hidden].
+        word_layers: Where a word's slider adds its vectors.
+        swap_layers: Where a word is removed or swapped.
         rough: Whether it is the short fit that a CPU makes.
         model: The checkpoint that it was fitted to, if that is known.
     """
@@ -68,6 +71,10 @@ class JacobianLens(Stored):
     offset: np.ndarray
     norms: np.ndarray
     mean_row: np.ndarray
+    whitening: np.ndarray
+    counterweight: np.ndarray
+    word_layers: list[int]
+    swap_layers: list[int]
     rough: bool = False
     model: ModelIdentity | None = None
 
@@ -82,36 +89,26 @@ class JacobianLens(Stored):
         if self.down.ndim != 3 or self.gain.ndim != 2:
             raise SteerscopeError("This Jacobian lens is damaged: its arrays have the wrong shapes.")
         (levels, hidden, rank), tokens = self.down.shape, self.gain.shape[1]
-        shapes = dict.fromkeys(("mean", "diagonal"), (levels, hidden)) | dict.fromkeys(
-            ("gain", "offset"), (levels, tokens)
-        )
-        others = {
-            "down": self.down.shape,
+        shapes = {
+            **dict.fromkeys(("mean", "diagonal", "counterweight"), (levels, hidden)),
+            **dict.fromkeys(("gain", "offset"), (levels, tokens)),
+            "down": (levels, hidden, rank),
             "up": (levels, rank, hidden),
             "norms": (levels,),
             "mean_row": (hidden,),
+            "whitening": (hidden, hidden),
         }
-        for name, shape in (shapes | others).items():
+        if not all(
+            layers and set(layers) <= set(range(levels - 1))
+            for layers in (self.word_layers, self.swap_layers)
+        ):
+            raise SteerscopeError("This Jacobian lens is damaged: its words' layers are not the model's.")
+        for name, shape in shapes.items():
             array = getattr(self, name)
             if array.shape != shape or not array.size or not np.isfinite(array).all():
                 raise SteerscopeError(
                     f"This Jacobian lens is damaged: {name} must be {list(shape)} finite numbers."
                 )
-
-    @property
-    def word_layers(self) -> list[int]:
-        """Where a word's slider adds its vector."""
-        return self._layers(*WORD_DEPTHS)
-
-    @property
-    def swap_layers(self) -> list[int]:
-        """Where a word is removed or swapped."""
-        return self._layers(*SWAP_DEPTHS)
-
-    def _layers(self, first: float, last: float) -> list[int]:
-        count = len(self.norms) - 1
-        start = min(round(first * count), count - 1)
-        return list(range(start, max(round(last * count), start + 1)))
 
     def packed(self) -> dict[str, Packed]:
         """The large arrays by name, as they are stored. Nothing is lost: they were rounded from the start."""
@@ -154,18 +151,18 @@ class JacobianLens(Stored):
         tensors = {name: getattr(self, name) for name in SMALL_ARRAYS}
         for name, (codes, scale) in self.packed().items():
             tensors |= {f"{name}.codes": codes, f"{name}.scale": scale}
-        return pack("Jacobian lens", _Header(model=self.model, rough=self.rough), tensors)
+        return pack("Jacobian lens", _Header.model_validate(self, from_attributes=True), tensors)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         header, tensors = unpack("Jacobian lens", _Header, data)
-        arrays = {name: tensors[name] for name in SMALL_ARRAYS}
+        arrays: dict[str, Any] = {name: tensors[name] for name in SMALL_ARRAYS}
         for name, axis in ROUNDED_AXES.items():
             codes, scale = tensors[f"{name}.codes"], tensors[f"{name}.scale"]
             if scale.shape != (*codes.shape[:axis], 1, *codes.shape[axis + 1 :]):
                 raise SteerscopeError(f"This Jacobian lens is damaged: the scales of {name} do not fit it.")
             arrays[name] = codes * scale
-        return cls(**arrays, rough=header.rough, model=header.model)
+        return cls(**arrays, **dict(header))
 
 
 def packaged_path(identity: ModelIdentity) -> Path | None:

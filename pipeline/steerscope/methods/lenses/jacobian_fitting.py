@@ -9,9 +9,11 @@ from torch import Tensor
 
 from steerscope import progress
 from steerscope.methods.lenses.cache import fitted_once
+from steerscope.methods.lenses.counterweight import with_counterweight
 from steerscope.methods.lenses.head_rows import head_rows
 from steerscope.methods.lenses.jacobian import JacobianLens, packaged_path
 from steerscope.methods.lenses.mean_jacobian import mean_jacobians
+from steerscope.methods.lenses.words import common_nouns
 from steerscope.model.model import LanguageModel
 from steerscope.quantise.checks import check_enough
 from steerscope.quantise.corpus import Corpus, Sample, gather_corpus
@@ -19,7 +21,11 @@ from steerscope.quantise.gptq import damped, solver_device
 from steerscope.quantise.passes import rough_products
 from steerscope.quantise.settings import QuantisationSettings
 
-MAX_RANK = 128
+MAX_RANK = 112
+"""The default model's lens then has under 12 MB."""
+WORD_DEPTHS = (0.19, 0.28, 0.38, 0.47, 0.56, 0.66)
+"""As shares of the layers. Later than these, a pushed word is only repeated."""
+SWAP_DEPTHS = (0.38, 0.87)
 PRIOR = 0.15
 """How much a token's log-frequency adds to its score. Without it, rare fragments win by their number."""
 _RAREST = 1e-7
@@ -35,11 +41,13 @@ class Effort:
     """In each text."""
     positions: int
     """On which the usual logits are measured."""
+    generations: int
+    """Of the counterweight's training. With none, there is no counterweight."""
     rough: bool
 
 
-GOOD = Effort(rounds=24, tokens=96, positions=16_384, rough=False)
-ROUGH = Effort(rounds=1, tokens=32, positions=1024, rough=True)
+GOOD = Effort(rounds=24, tokens=96, positions=16_384, generations=6, rough=False)
+ROUGH = Effort(rounds=1, tokens=32, positions=1024, generations=0, rough=True)
 
 
 def packaged_lens(model: LanguageModel) -> JacobianLens | None:
@@ -81,7 +89,8 @@ def fit_jacobian_lens(
     texts = [sample.ids[-length:] for sample in samples if len(sample.ids) >= length]
     with rough_products():
         jacobians = mean_jacobians(model, texts, effort.rounds)
-    return lens_of(model, jacobians, samples, effort)
+    lens = lens_of(model, jacobians, samples, effort)
+    return with_counterweight(model, lens, effort.generations) if effort.generations else lens
 
 
 def lens_of(model: LanguageModel, jacobians: Tensor, samples: list[Sample], effort: Effort) -> JacobianLens:
@@ -89,7 +98,9 @@ def lens_of(model: LanguageModel, jacobians: Tensor, samples: list[Sample], effo
     residuals = _residuals(model, samples, effort.positions)
     levels, _, hidden = residuals.shape
     rank, device = max(min(MAX_RANK, hidden // 4), 2), solver_device(model.device)
-    head = _Head(head_rows(model, range(model.token_count)).to(device))
+    rows = head_rows(model, range(model.token_count)).to(device)
+    head, nouns, layers = _Head(rows), rows[list(common_nouns(model).values()) or slice(None)], levels - 1
+    first, end = (round(depth * layers) for depth in SWAP_DEPTHS)
     prior = PRIOR * _log_frequencies(model, residuals[-1])
     mean, diagonal = torch.zeros(levels, hidden), torch.ones(levels, hidden)
     down, up = torch.zeros(levels, hidden, rank), torch.zeros(levels, rank, hidden)
@@ -108,7 +119,11 @@ def lens_of(model: LanguageModel, jacobians: Tensor, samples: list[Sample], effo
         gain=gain.numpy(),
         offset=offset.numpy(),
         norms=residuals.norm(dim=-1).median(1).values.numpy(),
-        mean_row=head.mean.cpu().numpy(),
+        mean_row=nouns.mean(0).cpu().numpy(),
+        whitening=_whitening(nouns).cpu().numpy(),
+        counterweight=np.zeros((levels, hidden)),
+        word_layers=sorted({min(round(depth * layers), layers - 1) for depth in WORD_DEPTHS}),
+        swap_layers=list(range(first, end)),
         rough=effort.rough,
         model=model.identity,
     )
@@ -118,11 +133,11 @@ class _Head:
     """What the head's `rows`, [tokens, hidden], make of a change to the last residual."""
 
     def __init__(self, rows: Tensor) -> None:
-        self.mean = rows.mean(0)
+        self._mean = rows.mean(0)
         self._metric = torch.linalg.cholesky(damped(rows.T.cov(), 1e-4))
-        level = torch.cholesky_solve(self.mean[:, None], self._metric)[:, 0]
+        level = torch.cholesky_solve(self._mean[:, None], self._metric)[:, 0]
         # The change that raises all logits by one, as nearly as any does.
-        self._uniform = level / (level @ self.mean).clamp(min=1e-12)
+        self._uniform = level / (level @ self._mean).clamp(min=1e-12)
 
     def factors(self, jacobian: Tensor, rank: int) -> tuple[Tensor, Tensor]:
         """`down` and `up`: the part of the Jacobian, off its diagonal, that moves the logits most.
@@ -134,8 +149,15 @@ class _Head:
         strongest = torch.linalg.eigh(effect.T @ effect).eigenvectors[:, 1 - rank :]
         down = effect @ strongest
         up = torch.linalg.solve_triangular(self._metric, strongest.T, upper=False, left=False)
-        mean_logit = (diagonal + down @ up) @ self.mean
+        mean_logit = (diagonal + down @ up) @ self._mean
         return torch.cat([down, -mean_logit[:, None]], 1), torch.cat([up, self._uniform[None]])
+
+
+def _whitening(rows: Tensor) -> Tensor:
+    """The inverse square root of their damped covariance, with a mean of one on its diagonal."""
+    variances, axes = torch.linalg.eigh(damped(rows.T.cov(), 0.1))
+    scales = variances.rsqrt()
+    return axes * (scales / scales.mean()) @ axes.T
 
 
 def _residuals(model: LanguageModel, samples: list[Sample], count: int) -> Tensor:

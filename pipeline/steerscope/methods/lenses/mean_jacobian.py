@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from steerscope import progress
-from steerscope.backends.gradients import LevelGradients
+from steerscope.backends.gradients import Gradients
 from steerscope.core.rows import overflowed
 from steerscope.model.model import LanguageModel
 from steerscope.quantise.gptq import solver_device
@@ -30,7 +30,7 @@ def mean_jacobians(model: LanguageModel, texts: Sequence[Sequence[int]], rounds:
     """
     identity, device = model.identity, solver_device(model.device)
     layers, hidden = identity.layers, identity.hidden_size
-    gradients, ids = LevelGradients(model.backend), torch.tensor(texts, device=model.device)
+    gradients, ids = Gradients(model.backend), torch.tensor(texts, device=model.device)
     first = min(SKIPPED_POSITIONS, ids.shape[1] // 2)
     memory = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else _BYTES_OFF_CUDA
     for_a_text = ids.shape[1] * layers * hidden * _KEPT_FOR_BACKWARD * model.network.dtype.itemsize
@@ -41,7 +41,9 @@ def mean_jacobians(model: LanguageModel, texts: Sequence[Sequence[int]], rounds:
             basis = torch.linalg.qr(torch.randn(hidden, hidden, generator=random).to(device)).Q
             chosen = torch.randint(len(ids), [hidden], generator=random)
             for cotangents, some in zip(basis.split(at_once), chosen.split(at_once), strict=True):
-                total.baddbmm_(gradients(ids[some], cotangents, first).mT, cotangents.expand(layers, -1, -1))
+                total.baddbmm_(
+                    gradients.of_levels(ids[some], cotangents, first).mT, cotangents.expand(layers, -1, -1)
+                )
                 advance(len(some))
     if not total.isfinite().all():
         raise overflowed("The Jacobian lens's fit")

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import Error
 
 from steerscope.reference import JacobianReference, sum_sliders
+from steerscope.site.lenses import FITTED_LENSES
 from tests.support.parity import (
     assert_scores_match,
     open_model,
@@ -15,7 +16,7 @@ from tests.support.parity import (
     reference_of,
     shipped_model,
 )
-from tests.support.sites import build_site
+from tests.support.sites import build_site, with_word_arrays
 from tests.support.tiny import make_tiny
 
 PROMPT, FORCED = list(range(40, 52)), [60, 61]
@@ -66,9 +67,13 @@ def site(tmp_path_factory):
     """Deep enough for several word layers, with a head of its own, whose zero points take a byte a row."""
     sizes = {"num_hidden_layers": LAYERS, "hidden_size": HIDDEN, "intermediate_size": 64}
     model = make_tiny(tmp_path_factory.mktemp("deep"), "qwen2", **sizes)
-    return build_site(
-        model, tmp_path_factory.mktemp("deep-site") / "dist", f"slider = []\n{SMALL}", quick=False
-    )
+    kind = FITTED_LENSES["jacobian"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(
+            FITTED_LENSES, "jacobian", replace(kind, fit=lambda *given: with_word_arrays(kind.fit(*given)))
+        )
+        out = tmp_path_factory.mktemp("deep-site") / "dist"
+        return build_site(model, out, f"slider = []\n{SMALL}", quick=False)
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +130,7 @@ def test_a_word_steers_and_is_read_at_its_last_layer(model, expected):
     residuals = expected.lens.model.forward(IDS, steering, START)[START:]
     assert_scores_match(lenses_of(steps, 1), expected.lens.scores(residuals))
     last = expected.words.layers[-1]
-    along = residuals[:, last + 1] @ expected.lens.axis(expected.tokenize("New York"), last)
+    along = residuals[:, last + 1] @ steering[last] / np.linalg.norm(steering[last])
     np.testing.assert_allclose([step["rows"][1]["readings"]["city"] for step in steps], along, atol=1e-3)
 
 

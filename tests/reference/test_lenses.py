@@ -6,6 +6,7 @@ import pytest
 from steerscope.export.plain_run import terms_of
 from steerscope.reference import JacobianReference, TunedReference, top_tokens
 from tests.support.parity import reference_of, shipped_model
+from tests.support.sites import with_word_arrays
 
 IDS = list(range(40, 60))
 
@@ -28,8 +29,9 @@ def test_a_fitted_lens_gives_the_packages_scores(shipped, reference, name, kind)
 
 
 def test_a_word_is_pushed_removed_and_swapped_as_the_package_does_it(shipped, reference):
-    lens = JacobianReference(reference, vars(shipped.jacobian))
-    sea, city = (shipped.word(text) for text in ("ocean", "New York"))
+    fitted = with_word_arrays(shipped.jacobian)
+    lens = JacobianReference(reference, vars(fitted))
+    sea, city = (shipped.model.word(text, fitted) for text in ("ocean", "New York"))
     sea_ids, city_ids = (shipped.model.vocabulary.tokenize(text) for text in (" ocean", " New York"))
     vectors = lens.slider(city_ids, shipped.jacobian.word_layers)
     assert list(vectors) == list(city.vectors)

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from steerscope.site import build
@@ -31,6 +32,13 @@ def build_site(model, out, toml="", quick=True):
     """
     project = open_project(write_config(Path(out).parent, model, toml), quick)
     return build.build_site(replace(project, quick=True), Path(out)).folder
+
+
+def with_word_arrays(lens):
+    """A tiny model's rough fit has trivial ones, which would hide a fault in their use."""
+    random = np.random.default_rng(0)
+    counterweight = 0.02 * lens.norms[:, None] * random.standard_normal(lens.mean.shape)
+    return replace(lens, whitening=random.standard_normal(lens.whitening.shape), counterweight=counterweight)
 
 
 @pytest.fixture(scope="session", autouse=True)

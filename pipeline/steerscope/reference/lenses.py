@@ -49,14 +49,17 @@ class JacobianReference:
         return self.model.logits(np.stack(levels, axis=-2)) * self.arrays["gain"] + self.arrays["offset"]
 
     def axis(self, word: Sequence[int], layer: int) -> np.ndarray:
-        """The direction of `word` in the output of block `layer`, at length one."""
-        shape, weights = self.model.architecture, self.model.arrays
-        rows = weights[f"{shape.head}.weight"][list(word)] * weights[f"{shape.final_norm}.weight"]
-        return _unit(self._jacobian(layer + 1).T @ (rows.mean(axis=0) - self.arrays["mean_row"]))
+        """Along which `word` is removed and swapped in the output of block `layer`, at length one."""
+        return _unit(self._jacobian(layer + 1).T @ self._row(word))
 
     def slider(self, word: Sequence[int], layers: Sequence[int]) -> dict[int, np.ndarray]:
         """What the slider of `word` adds at strength 1, at each of its `layers`."""
-        return {k: self.axis(word, k) * self.arrays["norms"][k + 1] / len(layers) for k in layers}
+        whitened = self.arrays["whitening"] @ self._row(word)
+        lengths, counterweights = self.arrays["norms"] / len(layers), self.arrays["counterweight"]
+        return {
+            k: _unit(self._jacobian(k + 1).T @ whitened) * lengths[k + 1] + counterweights[k + 1]
+            for k in layers
+        }
 
     def removal(self, word: Sequence[int], layers: Iterable[int], length: int) -> list[PlacedTerm]:
         """Takes the excess of `word` over the mean residual away, at `layers`, over `length` tokens."""
@@ -73,6 +76,11 @@ class JacobianReference:
         """h += factor * max(0, (h - mean) · axis + lean * norm) * axis, at every position but the first."""
         offset = float(lean * self.arrays["norms"][layer + 1] - self.arrays["mean"][layer + 1] @ axis)
         return PlacedTerm(layer, axis, factor * axis, np.arange(length).clip(max=1), offset, low=0.0)
+
+    def _row(self, word: Sequence[int]) -> np.ndarray:
+        shape, weights = self.model.architecture, self.model.arrays
+        rows = weights[f"{shape.head}.weight"][list(word)] * weights[f"{shape.final_norm}.weight"]
+        return rows.mean(axis=0) - self.arrays["mean_row"]
 
     def _jacobian(self, level: int) -> np.ndarray:
         """[hidden, hidden]: the last residual's derivative by this level's."""

@@ -36,18 +36,21 @@ export class Word {
 
   /** What its slider adds, spread over these layers. */
   direction(layers: number[]): Direction {
+    const { lens } = this;
+    const whitened = times(lens.floats("whitening"), this.row);
     const direction: Direction = { vectors: {}, norms: {} };
     for (const layer of layers) {
-      const [norm] = this.lens.floats("norms", layer + 1);
+      const [norm] = lens.floats("norms", layer + 1);
+      const push = scaled(this.pullBack(whitened, layer + 1), norm / layers.length);
       direction.norms[layer] = norm;
-      direction.vectors[layer] = scaled(this.axis(layer), norm / layers.length);
+      direction.vectors[layer] = lens.floats("counterweight", layer + 1).map((value, at) => value + push[at]);
     }
     return direction;
   }
 
-  /** At length one. */
+  /** Along which it is removed and swapped, at length one. */
   axis(layer: number): Float32Array {
-    const axis = this.axes.get(layer) ?? this.pullBack(layer + 1);
+    const axis = this.axes.get(layer) ?? this.pullBack(this.row, layer + 1);
     this.axes.set(layer, axis);
     return axis;
   }
@@ -62,8 +65,9 @@ export class Word {
     return this.meanAlong(unit, layer) - SWAP_LEAN * this.lens.floats("norms", layer + 1)[0];
   }
 
-  private pullBack(level: number): Float32Array {
-    const { lens, row } = this;
+  /** The level's transposed Jacobian times `row`, at length one. */
+  private pullBack(row: Float64Array, level: number): Float32Array {
+    const { lens } = this;
     const mixed = times(lens.floats("down", level), times(lens.floats("up", level), row));
     const diagonal = lens.floats("diagonal", level);
     const pulled = mixed.map((value, at) => value + row[at] * diagonal[at]);

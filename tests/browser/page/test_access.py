@@ -52,8 +52,8 @@ def test_the_tab_key_reaches_every_control(live):
     live.unfold("More controls")
     # Within the ladder, the arrow keys move.
     controls = (
-        "a[href], button:not(.ladder [tabindex='-1']), input:not([type=radio]:not(:checked)), select, textarea, "
-        "summary, [role=listbox], [role=grid]"
+        "a[href], button:not(.ladder [tabindex='-1']), input:not([type=radio]:not(:checked)), select, "
+        "textarea, summary, [role=listbox], [role=grid]"
     )
     live.page.evaluate(
         """controls => {

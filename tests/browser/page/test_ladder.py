@@ -100,17 +100,30 @@ def test_a_chart_is_read_by_touch_mouse_and_keyboard(scripted):
     )
 
 
-def test_a_lens_that_is_loading_or_was_not_recorded_says_which(visitor, scripted):
-    held = []
-    expect(visitor.open().ladder("Unsteered")).to_be_visible()
-    visitor.page.route("**/recordings/**", lambda route: held.append(route))
-    visitor.page.get_by_role("radio", name="Tuned lens").check()
-    expect(visitor.page.locator(".ladder")).to_have_text("Loading the recording…")
-    for route in held:
-        route.continue_()
-    visitor.page.unroute_all()
-    expect(visitor.page.locator(".ladder td.plain .rung small").last).to_contain_text("%")
+def test_a_recording_that_is_loading_says_so(visitor):
+    page, held = visitor.page, []
+    page.route("**/recordings/**", lambda route: held.append(route))
 
+    def arrives(while_saying):
+        expect(while_saying.first).to_be_visible()
+        for _ in range(100):
+            while held:
+                held.pop().continue_()
+            page.wait_for_timeout(50)
+            if not page.get_by_text("Loading").count():
+                break
+        expect(tops(visitor, "plain").first).to_be_visible()
+
+    visitor.open()
+    arrives(page.locator(".no-replies", has_text="Loading the recording…"))
+    visitor.button("Tell me about the sea.").click()
+    arrives(page.locator(".reply-card", has_text="Loading…"))
+    page.get_by_role("radio", name="Tuned lens").check()
+    arrives(page.locator(".ladder", has_text="Loading the recording…"))
+    expect(page.locator(".ladder td.plain .rung small").first).to_contain_text("%")
+
+
+def test_a_lens_that_was_not_recorded_says_so(scripted):
     scripted.page.get_by_role("radio", name="Jacobian lens").press("ArrowLeft")
     expect(scripted.page.locator(".ladder")).to_contain_text("not recorded through this lens")
 

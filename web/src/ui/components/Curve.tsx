@@ -28,7 +28,7 @@ function probabilityAxis(peak: number) {
 }
 
 function scoreAxis(values: number[]) {
-  const [low, high] = [Math.floor(Math.min(0, ...values)), 2 * Math.ceil(Math.max(8, ...values) / 2)];
+  const [low, high] = [Math.floor(Math.min(0, ...values)), 2 * Math.ceil(Math.max(10, ...values) / 2)];
   return {
     share: (value: number) => (value - low) / (high - low),
     ends: [`${low}`.replace("-", "−"), `${high}`],
@@ -107,7 +107,9 @@ export function Curve({ id, name }: { id: number; name: string }) {
             );
           })}
         </svg>
+        {/* For keys and screen readers. A pointer acts on the chart itself. */}
         <input
+          class="unseen"
           type="range"
           min={first}
           max={layerCount}

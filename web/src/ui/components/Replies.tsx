@@ -2,6 +2,7 @@ import { colouredBy, shadingOf } from "../state/colouring";
 import { costOfModel, ensureModel, model, obstacle, progress } from "../state/engine";
 import { exampleFor } from "../state/examples";
 import { busy } from "../state/live";
+import { problem } from "../state/problem";
 import { partingOf, type RowName, type Run, rowsOf, TITLES } from "../state/run";
 import { draft, settings } from "../state/settings";
 import { describeSteering } from "../state/sliders";
@@ -16,6 +17,12 @@ function subtitle({ settings }: Run, row: RowName): string {
     return settings.system && !settings.raw ? "with the system message" : "the model as it is";
   if (row === "steered") return describeSteering(settings) || "move a slider";
   return settings.edits.length > 0 ? "the same changes, aimed at random" : "pushed as hard, for comparison";
+}
+
+/** A recording stays on show until the next one has arrived. */
+function origin(run: Run): string {
+  if (run.live !== null) return "Live";
+  return run.settings === settings.value || problem.value ? "Recorded" : "Loading…";
 }
 
 function ending(run: Run, row: RowName): string {
@@ -99,7 +106,7 @@ export function Replies({ run }: { run: Run }) {
           <div class="reply-head">
             <h2>{TITLES[row]}</h2>
             <span>{subtitle(run, row)}</span>
-            <small class="origin">{run.live === null ? "Recorded" : "Live"}</small>
+            <small class="origin">{origin(run)}</small>
           </div>
           <div class="scroller">
             <TokenList run={run} row={row} label={`${TITLES[row]} reply`} shading={shading} />
@@ -118,6 +125,8 @@ export function Replies({ run }: { run: Run }) {
 }
 
 export function NoReplies() {
+  if (!model.value && !problem.value && exampleFor(settings.value))
+    return <p class="no-replies">Loading the recording…</p>;
   const isComing = progress.value || busy.value || (!model.value && exampleFor(settings.value));
   const advice = obstacle.value ? "Choose an example." : "Press Generate to run it on your device.";
   const idle = model.value ? "There is no reply yet." : `There is no recording of this. ${advice}`;

@@ -1,7 +1,7 @@
 /** The ladder as plain data, for the table, the exported image and the narrator alike. */
 
 import { layerCount } from "../site";
-import { isPrompt, type Run } from "../state/run";
+import { isPrompt, type Run, textOf } from "../state/run";
 import { steeredLayers } from "../state/sliders";
 import { lensName, nextToken, type Place, readingAt, tokenAt } from "../state/view";
 import { isWholeWord, quotedName, tokenName } from "./names";
@@ -150,8 +150,11 @@ function leadUpTo(run: Run, { track, index }: Place): string {
   const end = isPrompt(track) ? index + 1 : index;
   const tokens = run.tracks[track]?.tokens.slice(0, end) ?? [];
   const start = tokens.findLastIndex(({ id }) => /^\[\w+\]$/.test(tokenName(run, id))) + 1;
-  const text = tokens.slice(Math.max(start, end - 4)).map((token) => token.text);
-  return (end - start > 4 ? "…" : "") + text.join("").replace(/\s+/g, " ").trim();
+  const text = textOf({ tokens: tokens.slice(start), finish: null });
+  const words = text.trim().split(/\s+/);
+  // Not every script has spaces.
+  const last = [...words.slice(-3).join(" ")].slice(-30).join("");
+  return (last === words.join(" ") ? "" : "…") + last;
 }
 
 export function headingAt(run: Run, place: Place): string {

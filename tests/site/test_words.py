@@ -9,7 +9,7 @@ from tests.support.parity import shipped_model
 
 def test_words_are_measured_unless_that_is_shipped_or_the_site_is_a_draft(tiny_site, tmp_path, monkeypatch):
     shipped, config = shipped_model(tiny_site), SiteConfig(model="owner/model")
-    monkeypatch.setattr(calibrate, "STANDARD", calibrate.WordEffort((0.2, 0.9), every=40))
+    monkeypatch.setattr(calibrate, "STANDARD", calibrate.WordEffort((0.2, 0.9), 200, 40))
     monkeypatch.setattr(store, "SHIPPED", tmp_path)
     assert word_calibration(shipped, measure=False) is None
 

@@ -27,12 +27,13 @@ class WordEffort:
     """How much is tried."""
 
     strengths: tuple[float, ...]
-    every: int
+    development_step: int
     """Only every so many of the pairs of a word and a prompt are tried."""
+    test_step: int
 
 
-THOROUGH = WordEffort((0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0), every=1)
-STANDARD = WordEffort((0.35, 0.5, 0.65, 1.0), every=5)
+THOROUGH = WordEffort((0.34, 0.39, 0.44, 0.5, 0.8), development_step=3, test_step=1)
+STANDARD = WordEffort((0.3, 0.4, 0.5, 0.8), development_step=23, test_step=5)
 
 
 def calibrate_words(
@@ -43,11 +44,13 @@ def calibrate_words(
     sweep = [
         _shares(strength, replies)
         for strength, replies in zip(
-            effort.strengths, trials.topics("development", effort.strengths, effort.every), strict=True
+            effort.strengths,
+            trials.topics("development", effort.strengths, effort.development_step),
+            strict=True,
         )
     ]
     tested = max(sweep, key=lambda point: point.both).strength
-    unsteered, replies = trials.topics("test", [0.0, tested], effort.every)
+    unsteered, replies = trials.topics("test", [0.0, tested], effort.test_step)
     swapped = trials.swaps("test")
     return WordCalibration(
         key=key,
@@ -69,10 +72,10 @@ class WordTrials:
         self._model = model
         self._word = cache(lambda text: word_direction(model, text, lens))
 
-    def topics(self, part: cases.Part, strengths: Sequence[float], every: int = 1) -> list[list[WordReply]]:
+    def topics(self, part: cases.Part, strengths: Sequence[float], step: int = 1) -> list[list[WordReply]]:
         """[strengths, pairs of a word and a prompt]"""
         prompts, words = cases.topics(part)
-        pairs = list(product(words, prompts))[::every]
+        pairs = list(product(words, prompts))[::step]
         own = self._replies([(prompt, None) for prompt in prompts], OPENING_TOKENS)
         unsteered = dict(zip(prompts, own, strict=True))
         most_perplexity = PERPLEXITY_RATIOS[-1] * median_perplexity(self._logprobs(prompts, own))

@@ -1,11 +1,13 @@
-"""Trains the vectors that every word's slider adds beside the word's own, so that replies do not loop.
+"""Trains the vectors that every word's slider adds beside the word's own, to keep replies sound.
 
-A steady push towards one word makes a small model say it again and again. The counterweight is the same for
-all words. It is trained on the steered model's own replies, with the words' directions held fixed.
+A steady push towards one word makes a small model say it again and again, or decline to answer. The
+counterweight is the same for all words. One part points away from refusal. The other is trained against
+repeats, on the steered model's own replies, with the words' directions held fixed.
 """
 
 import random
 from dataclasses import dataclass, replace
+from importlib.resources import files
 
 import numpy as np
 import torch
@@ -15,20 +17,24 @@ from torch.nn.utils.rnn import pad_sequence
 from steerscope import progress
 from steerscope.backends.gradients import Gradients
 from steerscope.core import Direction, Row
+from steerscope.methods.directions import fit_direction
 from steerscope.methods.lenses.jacobian import JacobianLens
 from steerscope.methods.lenses.words import common_nouns, word_direction
+from steerscope.methods.means import default_layer
 from steerscope.methods.repetition import repeated_phrases
 from steerscope.model.model import LanguageModel
 from steerscope.quantise.corpus import fitting_prompts
 
-STRENGTH = 0.6
+STRENGTH = 0.45
 REPLIES = 512
 REPLIES_IN_A_STEP = 64
 REPLY_TOKENS = 64
-RATE = 0.01
+RATE = 0.008
 """How far a step moves each layer's vector, as a share of the residual's length."""
-REPEATS, MENTION = 6.0, 0.3
+REPEATS, STUTTER, MENTION = 6.0, 1.0, 0.3
 """The weights of the loss's terms, beside 1 for the KL divergence from the unsteered model."""
+AGAINST_REFUSAL = 0.3
+"""How much of the built-in refusal direction is taken off."""
 TOO_SOON = 12
 """The word counts as a repeat within this many tokens of itself."""
 
@@ -59,7 +65,10 @@ class _Reply:
 def with_counterweight(model: LanguageModel, lens: JacobianLens, generations: int) -> JacobianLens:
     """`lens`, with a counterweight. Each of the `generations` writes new replies, and trains on them once."""
     nouns, draw = list(common_nouns(model).items()), random.Random(0)
-    prompts = [ids for text in fitting_prompts() if len(ids := model.encode(text)) < model.context_length]
+    _, *requests = files(__package__).joinpath("requests.txt").read_text(encoding="utf-8").splitlines()
+    prompts = [
+        ids for text in fitting_prompts() + requests if len(ids := model.encode(text)) < model.context_length
+    ]
     if not (nouns and prompts):
         return lens
     # The last layer keeps the word alone, since readings are taken there.
@@ -68,8 +77,13 @@ def with_counterweight(model: LanguageModel, lens: JacobianLens, generations: in
     shares = torch.zeros(len(layers), len(lens.mean_row), device=model.device, requires_grad=True)
     optimiser = torch.optim.Adam([shares], RATE / shares.shape[1] ** 0.5, betas=(0.8, 0.95))
 
+    nearest = min(layers, key=lambda layer: abs(layer - default_layer(len(model.blocks))))
+    refusal = fit_direction(model, "refusal", nearest, "mean", "means").vectors[nearest]
+    fixed = torch.zeros_like(shares)
+    fixed[layers.index(nearest)] = -AGAINST_REFUSAL * torch.tensor(refusal)
+
     def counterweight() -> dict[int, Tensor]:
-        return dict(zip(layers, shares * norms, strict=True))
+        return dict(zip(layers, fixed + shares * norms, strict=True))
 
     for _ in progress.track(range(generations), "Training the words' counterweight"):
         shared = Direction({k: vector.detach().cpu().numpy() for k, vector in counterweight().items()})
@@ -91,7 +105,7 @@ def with_counterweight(model: LanguageModel, lens: JacobianLens, generations: in
                 [shares.grad] = torch.autograd.grad(loss, [shares])
             optimiser.step()
     trained = np.zeros_like(lens.counterweight)
-    trained[1:][layers] = (shares * norms).detach().cpu().numpy()
+    trained[1:][layers] = (fixed + shares * norms).detach().cpu().numpy()
     return replace(lens, counterweight=trained)
 
 
@@ -126,4 +140,6 @@ def _loss(
     unsaid = torch.stack(
         [(1 - 0.999 * chance[: reply.chances]).log().sum().exp() for chance, reply in by_reply]
     )
-    return divergence + REPEATS * unlikelihood - MENTION * (1.001 - unsaid).log().mean()
+    just_said = joined([[False, *(token == reply.token for token in reply.ids[:-1])] for reply in replies])
+    stutter = (-(1 - 0.98 * word).log() * just_said).sum() / just_said.sum().clamp(min=1)
+    return divergence + REPEATS * unlikelihood + STUTTER * stutter - MENTION * (1.001 - unsaid).log().mean()

@@ -23,7 +23,7 @@ from steerscope.quantise.settings import QuantisationSettings
 
 MAX_RANK = 112
 """The default model's lens then has under 12 MB."""
-WORD_DEPTHS = (0.19, 0.28, 0.38, 0.47, 0.56, 0.66)
+WORD_DEPTHS = (0.19, 0.28, 0.38, 0.47, 0.56, 0.66, 0.75)
 """As shares of the layers. Later than these, a pushed word is only repeated."""
 SWAP_DEPTHS = (0.38, 0.87)
 PRIOR = 0.15
@@ -46,7 +46,7 @@ class Effort:
     rough: bool
 
 
-GOOD = Effort(rounds=24, tokens=96, positions=16_384, generations=6, rough=False)
+GOOD = Effort(rounds=16, tokens=96, positions=16_384, generations=5, rough=False)
 ROUGH = Effort(rounds=1, tokens=32, positions=1024, generations=0, rough=True)
 
 

@@ -282,7 +282,7 @@ class Model(LanguageModel):
             jacobian: The lens to use. The default is `ss.jacobian_lens_for(model)`, which may start a fit.
 
         Example:
-            >>> model.generate("Describe a Monday.", model.word("ocean").steer(0.7))
+            >>> model.generate("Describe a Monday.", model.word("ocean").steer(0.4))
             >>> swap = model.word("France").swap(model.word("Japan"))
             >>> model.generate("What is the capital of France?", swap)
         """

@@ -39,7 +39,7 @@ class WordEdits:
 
     @classmethod
     def parse(cls, push: list[str] | None, remove: list[str] | None, swap: list[str] | None) -> "WordEdits":
-        form = "--word takes WORD=STRENGTH, such as ocean=0.7"
+        form = "--word takes WORD=STRENGTH, such as ocean=0.4"
         pushed = [split_strength(option, form) for option in push or []]
         return cls(pushed, remove or [], list(map(_split_swap, swap or [])))
 

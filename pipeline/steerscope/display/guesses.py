@@ -6,7 +6,7 @@ import numpy as np
 
 from steerscope.display import Result
 
-_PALEST_SCORE, _DARKEST_SCORE = 3.0, 7.0
+_PALEST_SCORE, _DARKEST_SCORE = 3.0, 9.0
 """The best of a whole vocabulary's z-scores is 3 or 4 by chance alone."""
 
 

@@ -8,6 +8,7 @@ EARLY_TOKENS = 16
 # More different words than this make a ladder no better.
 MOST_WORDS = 6
 ECHO_TOKENS = 3
+LONG_WORD = 6
 
 
 def best_position(recording: Recording, lens: Lens, beside: Recording | None = None) -> int:
@@ -22,7 +23,7 @@ def best_position(recording: Recording, lens: Lens, beside: Recording | None = N
 
 
 def ladder_merit(recording: Recording, lens: Lens, position: int) -> float:
-    """From 0 to 1. Best is a whole word, reached by way of a few other words that each hold for a while."""
+    """From 0 to 1. Best is a long word, reached by way of several others and few fragments."""
     labels = recording.labels
     ids = top_ids(recording, position)
     tops = [labels[i] for i, share in zip(ids, lens.reliability, strict=True) if share >= RELIABLE_FROM]
@@ -30,9 +31,10 @@ def ladder_merit(recording: Recording, lens: Lens, position: int) -> float:
         return 0.0
     # Middle layers often echo the last few tokens, which tells a reader nothing.
     echoes = {labels[i] for i in recording.ids[max(position - ECHO_TOKENS, 0) : position]}
-    held = [top for top in tops if _is_word(top) and tops.count(top) > 1 and top not in echoes]
-    merit = len(held) / len(tops) * min(len(set(held)), MOST_WORDS) / MOST_WORDS
-    return merit if tops[-1] in held else merit / 2
+    words = [top for top in tops if _is_word(top) and top not in echoes]
+    merit = (len(words) / len(tops)) ** 2 * min(len(set(words)), MOST_WORDS) / MOST_WORDS
+    # Short words are mostly grammar, such as "with", which the layers below do not lead up to.
+    return merit if len(tops[-1].strip()) >= LONG_WORD else merit / 2
 
 
 def top_ids(recording: Recording, position: int) -> list[int]:

@@ -13,7 +13,7 @@ from steerscope.site.manifest import Words
 from steerscope.site.shipped import ShippedModel
 
 # How far a word's track runs if nothing was measured.
-UNCALIBRATED_REACH = 1.0
+UNCALIBRATED_REACH = 0.75
 
 
 def word_calibration(shipped: ShippedModel, measure: bool) -> WordCalibration | None:

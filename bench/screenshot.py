@@ -22,9 +22,9 @@ def take_screenshot(browser: Browser, site: Path, out: Path) -> None:
     ):
         page = context.new_page()
         page.goto(host.url, wait_until="networkidle")
-        # Without the empty margins, and down to the foot of the ladder or of the sliders.
+        # Without the empty margins, and down to the foot of the ladder's caption or of the sliders.
         edges = "parts => parts.map(part => part.getBoundingClientRect().toJSON())"
-        boxes = page.locator(".ladder, .sliders").evaluate_all(edges)
+        boxes = page.locator(".inside, .sliders").evaluate_all(edges)
         left, bottom = min(box["left"] for box in boxes) - 20, max(box["bottom"] for box in boxes) + 10
         clip = {"x": left, "y": 0, "width": LAPTOP["width"] - 2 * left, "height": bottom}
         page.screenshot(path=out, clip=clip, full_page=True)

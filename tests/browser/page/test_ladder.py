@@ -23,7 +23,7 @@ def test_it_opens_on_the_recordings_best_token_and_tells_its_way(scripted):
     expect(tops(scripted, "plain")).to_have_text(["good", "good", "tasty", "lot"])
     expect(tops(scripted, "steered")).to_have_text(["salty", "salty", "sea", "lot"])
     expect(scripted.page.locator(".ladder td:has(mark)")).to_have_text(re.compile("^sea.*steering enters"))
-    expect(scripted.page.locator(".ladder .entry")).to_have_text("4")
+    expect(scripted.page.locator(".ladder .entry")).to_have_text("4–6")
 
 
 def test_only_the_output_has_probabilities_and_a_rough_fit_says_so(scripted):
@@ -42,7 +42,7 @@ def test_a_lens_of_probabilities_tells_spellings_apart_and_names_the_layers_of_d
 
 
 def test_runs_that_say_nothing_new_fold_and_open_by_touch_and_keyboard(scripted):
-    expect(rows(scripted)).to_have_text(["output", "7–8", "5–6", "4", "3", "0–2 (unreliable)"])
+    expect(rows(scripted)).to_have_text(["output", "7–8", "4–6", "3", "0–2 (unreliable)"])
     scripted.button("Layers 0–2").tap()
     expect(tops(scripted, "plain")).to_have_text(["good", "good", "tasty", "lot", "-qx", "-zz", "-xq"])
 
@@ -50,9 +50,9 @@ def test_runs_that_say_nothing_new_fold_and_open_by_touch_and_keyboard(scripted)
     for key in ("ArrowDown", "ArrowRight", "Enter"):
         scripted.page.keyboard.press(key)
     expect(scripted.button("Layers 7–8")).to_be_focused()
-    expect(rows(scripted)).to_have_count(9)
-    scripted.page.keyboard.press("Enter")
     expect(rows(scripted)).to_have_count(8)
+    scripted.page.keyboard.press("Enter")
+    expect(rows(scripted)).to_have_count(7)
 
     scripted.field("Show every layer").first.press("Space")
     expect(rows(scripted)).to_have_count(10)

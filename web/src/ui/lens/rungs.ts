@@ -83,13 +83,13 @@ export function stretchesOf(sides: Rung[][]): Stretch[] {
     const starts = [...levels.keys()].filter((at) => at === 0 || key(levels[at]) !== key(levels[at - 1]));
     return starts.map((start, at) => levels.slice(start, starts[at + 1]));
   };
+  const entries = sides.map((rungs) => rungs.findIndex(({ steered }) => steered));
   const kindOf = (level: number) => (isReliable(lensName.value, level) ? isNoise(level) : "unreliable");
   const below = runsBy(LEVELS.slice(0, -1).reverse(), kindOf).flatMap((levels): Stretch[] => {
     const kind = kindOf(levels[0]);
     if (kind === "unreliable" && levels.length > 1) return [{ levels, blank: "the lens is unreliable" }];
     if (kind && levels.length >= LONG_RUN) return [{ levels, blank: "no word lasts" }];
-    const says = (level: number) =>
-      JSON.stringify([wordsAt(level), sides.map((rungs) => rungs[level].steered)]);
+    const says = (level: number) => JSON.stringify([wordsAt(level), entries.map((entry) => level < entry)]);
     return runsBy(levels, says).map((same) => ({ levels: same }));
   });
   return [{ levels: [layerCount] }, ...below];

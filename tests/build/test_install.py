@@ -46,6 +46,7 @@ def test_a_clean_install_makes_a_working_site(source, tiny_llama, tmp_path, page
 
     project.mkdir()
     assert run("python", "-c", "import steerscope; print(steerscope.__file__)").startswith(str(home))
+    assert list(packages.glob("steerscope/methods/lenses/packaged/*.jacobian"))
     run("steerscope", "init", "--github-pages")
     config = project / "site.toml"
     config.write_text(config.read_text().replace("HuggingFaceTB/SmolLM2-360M-Instruct", str(tiny_llama)))

@@ -9,7 +9,7 @@ import { change, changeKeepingDraft, draft, type Settings, same, settings, type 
 import { deleteSlider, type Slider, sliderNamed, sliders } from "./sliders";
 
 /** Where a word starts on a site that measured no range, as a share of the track. */
-const UNMEASURED_PUSH = 0.5;
+const UNMEASURED_PUSH = 0.6;
 const MAX_UNDONE = 4;
 
 /** What the last action on a word led to, for the visitor. */
@@ -48,7 +48,7 @@ function push({ name, usable, high }: Slider): void {
   const stops = recordedStops(name)?.filter(({ strength }) => strength > 0) ?? [];
   const stop = stops.find(({ strength }) => strength === showcaseOf(name, 1)?.strength) ?? stops[0];
   if (stop) changeKeepingDraft({ prompt: stop.prompt, strengths: { [name]: stop.strength }, edits: [] });
-  else steer({ strengths: { [name]: usable?.[1] || UNMEASURED_PUSH * high.limit } });
+  else steer({ strengths: { [name]: usable?.[1] || Number((UNMEASURED_PUSH * high.limit).toFixed(6)) } });
 }
 
 export function deleteWord(own: OwnSlider): void {

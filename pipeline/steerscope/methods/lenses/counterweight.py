@@ -31,7 +31,7 @@ REPLIES_IN_A_STEP = 64
 REPLY_TOKENS = 64
 RATE = 0.008
 """How far a step moves each layer's vector, as a share of the residual's length."""
-REPEATS, STUTTER, MENTION = 6.0, 1.0, 0.3
+REPEATS, STUTTER, MENTION = 28.0, 1.5, 0.25
 """The weights of the loss's terms, beside 1 for the KL divergence from the unsteered model."""
 AGAINST_REFUSAL = 0.3
 """How much of the built-in refusal direction is taken off."""

@@ -46,7 +46,7 @@ class Effort:
     rough: bool
 
 
-GOOD = Effort(rounds=16, tokens=96, positions=16_384, generations=5, rough=False)
+GOOD = Effort(rounds=16, tokens=96, positions=16_384, generations=7, rough=False)
 ROUGH = Effort(rounds=1, tokens=32, positions=1024, generations=0, rough=True)
 
 

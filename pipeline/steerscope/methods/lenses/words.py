@@ -2,16 +2,21 @@
 
 import re
 
-from steerscope.core.vectors import with_length
+from steerscope.core.vectors import Floats, with_length
 from steerscope.core.word import Axis, Word
 from steerscope.errors import SteerscopeError
 from steerscope.methods.lenses.head_rows import head_rows
 from steerscope.methods.lenses.jacobian import JacobianLens
+from steerscope.methods.means import default_layer
 from steerscope.model.arguments import check_type
 from steerscope.model.model import LanguageModel
 
 MAX_WORD_CHARACTERS = 60
 FEWEST_NOUNS = 100
+LEAD_IN = "The"
+NEIGHBOURS = 10
+PIECES_WEIGHT = 0.6
+"""Of a split word's own tokens, beside 1 for its neighbours."""
 
 
 def word_tokens(model: LanguageModel, text: str) -> list[int]:
@@ -21,7 +26,9 @@ def word_tokens(model: LanguageModel, text: str) -> list[int]:
         raise SteerscopeError("The word is empty.")
     if len(text) > MAX_WORD_CHARACTERS:
         raise SteerscopeError(f"A word has at most {MAX_WORD_CHARACTERS} characters, not {len(text):,}.")
-    return model.vocabulary.tokenize(" " + " ".join(text.split()))
+    # Alone, it would get a stray space from a tokenizer that puts one before every text.
+    tokenize = model.vocabulary.tokenize
+    return tokenize(" ".join([LEAD_IN, *text.split()]))[len(tokenize(LEAD_IN)) :]
 
 
 def word_direction(model: LanguageModel, text: str, lens: JacobianLens) -> Word:
@@ -29,7 +36,9 @@ def word_direction(model: LanguageModel, text: str, lens: JacobianLens) -> Word:
     identity, tokens = model.identity, word_tokens(model, text)
     lens.check(identity)
     row = head_rows(model, tokens).mean(0).cpu().numpy() - lens.mean_row
-    pushes, axes = lens.pull_back(lens.whitening @ row)[1:], lens.pull_back(row)[1:]
+    is_split = len(tokens) > len(text.split())
+    pushed = _neighbours(model, tokens, lens) + with_length(row, PIECES_WEIGHT) if is_split else row
+    pushes, axes = lens.pull_back(lens.whitening @ pushed)[1:], lens.pull_back(row)[1:]
     norms, layers, text = lens.norms[1:], lens.word_layers, " ".join(text.split())
     return Word(
         vectors={
@@ -43,6 +52,19 @@ def word_direction(model: LanguageModel, text: str, lens: JacobianLens) -> Word:
             k: Axis(with_length(axes[k], 1.0), lens.mean[k + 1], float(norms[k])) for k in lens.swap_layers
         },
     )
+
+
+def _neighbours(model: LanguageModel, tokens: list[int], lens: JacobianLens) -> Floats:
+    """A row, at length one, for what the lens reads once the model has seen a word.
+
+    The pieces of "trombone" mean nothing alone, but after them the lens reads "jazz" and "musician".
+    """
+    [residuals] = model.residuals([model.vocabulary.tokenize(LEAD_IN) + tokens])
+    scores = lens.score(model.logits(lens.translate(residuals[-1])))
+    best, ids = scores[default_layer(len(model.blocks)) + 1].cpu().topk(NEIGHBOURS)
+    # The last has no weight, so that a near tie for its place changes nothing.
+    rows = head_rows(model, ids.tolist()).cpu().numpy() - lens.mean_row
+    return with_length((best - best[-1]).numpy() @ rows, 1.0)
 
 
 def common_nouns(model: LanguageModel) -> dict[str, int]:

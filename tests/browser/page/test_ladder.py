@@ -37,6 +37,7 @@ def test_only_the_output_has_probabilities_and_a_rough_fit_says_so(scripted):
 def test_a_lens_of_probabilities_tells_spellings_apart_and_names_the_layers_of_decision(scripted):
     scripted.page.get_by_role("radio", name="Raw lens").tap()
     expect(scripted.page.locator(".story")).to_contain_text("made up its mind on “salty” at layer 7 of 9")
+    expect(scripted.page.locator(".story")).not_to_contain_text("by way of")
     expect(scripted.page.locator("tr:has(.plain mark)")).to_contain_text(["settles", "first leads"])
     expect(scripted.page.locator("tr:has(.plain mark) th")).to_have_text(["output", "7"])
 
@@ -65,6 +66,10 @@ def test_the_arrow_keys_reach_a_word_and_enter_opens_its_menu(scripted):
     expect(scripted.page.get_by_role("dialog")).to_contain_text("sea")
     scripted.page.keyboard.press("Escape")
     expect(tops(scripted, "steered").nth(2)).to_be_focused()
+    scripted.page.keyboard.press("Enter")
+    scripted.page.get_by_role("dialog").get_by_role("button", name="Pin").press("Enter")
+    expect(scripted.button("Unpin sea")).to_be_focused()
+    expect(scripted.page.locator(".curve").first).to_be_in_viewport(ratio=1)
 
 
 def test_nothing_is_claimed_of_an_unreliable_layer(scripted):

@@ -24,7 +24,12 @@ USABLE = 0.8
 def measured_site(tiny_site, tmp_path_factory):
     site = shutil.copytree(tiny_site, tmp_path_factory.mktemp("measured") / "dist")
     manifest = read_json(site / "manifest.json")
-    manifest["words"] |= {"usable": [0, USABLE], "coherent": 0.9, "evidence": "evidence.html#words"}
+    manifest["words"] |= {
+        "usable": [0, USABLE],
+        "coherent": 0.9,
+        "limit": 1,
+        "evidence": "evidence.html#words",
+    }
     [first, *_] = manifest["page"]["examples"][0]["steered"]["ocean"]
     opening = {
         "kind": "word",
@@ -64,6 +69,13 @@ def python(tiny_site):
 def add_word(visitor, word):
     visitor.field("Any word").fill(word)
     visitor.field("Any word").press("Enter")
+
+
+def swap_typed(visitor, word, other):
+    visitor.button("Swap or remove a word").tap()
+    visitor.field("The word").fill(word)
+    visitor.field("Swap for").fill(other)
+    visitor.page.get_by_role("button", name="Swap", exact=True).tap()
 
 
 def note(visitor):
@@ -112,12 +124,19 @@ def test_each_control_reaches_its_chosen_recording_and_keeps_what_was_typed(brow
         )
         expect(visitor.page.locator(".hint")).to_contain_text("Chosen examples")
 
-        visitor.button("France → Japan").tap()
+        swap_typed(visitor, "france", "japan")
         expect_recording(visitor, tiny_site, france.swaps[0].reply)
         expect(visitor.button("France → Japan")).to_have_attribute("aria-pressed", "true")
         exported = visitor.exported()
         assert exported["settings"]["edits"] == [{"word": "France", "other": "Japan"}]
         assert exported["tracks"]["edited"]["tokens"] != exported["tracks"]["prompt"]["tokens"]
+        visitor.button("Swap or remove a word").tap()
+        visitor.field("The word").fill("france")
+        visitor.page.get_by_role("dialog").get_by_role("button", name="Remove").tap()
+        expect(note(visitor)).to_contain_text("The removal of “France” is waiting.")
+        expect(visitor.reply("Unsteered")).to_be_in_viewport()
+        visitor.button("France → Japan").tap()
+        expect_recording(visitor, tiny_site, france.swaps[0].reply)
 
         visitor.field("Prompt").fill("My own question")
         visitor.button("ocean").tap()
@@ -131,9 +150,28 @@ def test_the_page_can_open_on_a_word_that_gives_way_to_a_slider(browser, measure
     example = read_manifest(measured_site).page.examples[0]
     with visiting(browser, measured_site) as visitor:
         expect_recording(visitor.open(), measured_site, example.steered["ocean"][0])
+        expect(visitor.page.get_by_role("radio", name="Unsteered")).to_be_checked()
+        visitor.page.get_by_label("Colour by").select_option("ocean")
+        for lens in ("Raw", "Jacobian"):
+            visitor.page.get_by_role("radio", name=lens).check()
         visitor.slider("refusal").press("End")
         expect_recording(visitor, measured_site, example.steered["refusal"][-1])
         expect(visitor.slider("ocean")).to_have_value("0")
+        runs = (example.steered["ocean"][0], example.steered["refusal"][-1])
+        held, best = (read_json(measured_site / run.paths["jacobian"])["highlight"] for run in runs)
+        assert held != best
+        expect(visitor.tokens("Steered").nth(best)).to_have_attribute("aria-selected", "true")
+        expect(visitor.page.get_by_role("radio", name="Steered", exact=True)).to_be_checked()
+        expect(visitor.page.locator(".tokens.shaded")).to_have_count(2)
+        visitor.button("Delete the word ocean").click()
+        expect(visitor.page.locator(".tokens.shaded")).to_have_count(0)
+
+        visitor.page.set_viewport_size({"width": 390, "height": 800})
+        add_word(visitor, "thunderstorm")
+        expect(visitor.slider("thunderstorm")).to_have_value(str(USABLE))
+        assert visitor.page.locator(".slider.on label").evaluate(
+            "name => name.scrollWidth <= name.clientWidth"
+        )
 
 
 def test_a_word_typed_before_the_download_is_kept_and_says_what_will_happen(visitor):
@@ -169,7 +207,8 @@ def test_bad_words_are_explained_and_a_deleted_word_comes_back(visitor):
     for word in ("refusal", MARKUP, "__proto__", *"abcdef"):
         add_word(visitor, word)
     expect(note(visitor)).to_contain_text("You can keep 8 words")
-    expect(visitor.open().page.locator(".slider")).to_have_count(2 + 8)
+    visitor.button("ocean").click()
+    expect(visitor.open().page.locator(".slider")).to_have_count(2 + 8 + 1)
     expect(visitor.slider(MARKUP)).to_be_visible()
 
 
@@ -221,7 +260,7 @@ def test_a_rungs_menu_works_by_keyboard(live, python):
 
     for key in ("Enter", "Tab", "Tab", "Enter"):
         live.page.keyboard.press(key)
-    expect(live.page.get_by_role("dialog")).to_contain_text("A word is needed")
+    expect(live.page.get_by_role("dialog")).to_contain_text("Type a word to swap it for")
     assert_accessible(live.page)
     live.page.keyboard.type("Japan\n")
     expect_steering(live, f"{text} → Japan")
@@ -260,10 +299,7 @@ def test_a_swap_has_a_random_control_its_own_prompt_and_holds_in_a_follow_up(liv
     _, word = python
     swap = word("France").swap(word("Japan"))
     live.follow("#" + urlencode({"v": 1, "prompt": FRANCE, "maxTokens": 8, "control": "true"}))
-    live.button("Swap or remove a word").tap()
-    live.field("The word").fill("France")
-    live.field("Swap for").fill("Japan")
-    live.page.get_by_role("button", name="Swap", exact=True).tap()
+    swap_typed(live, "france", "japan")
     expect_steering(live, "France → Japan")
     assert_pythons_reply(live, python, swap, FRANCE)
     answer = live.reply("Steered").text_content()
@@ -316,7 +352,9 @@ def test_recorded_replies_are_coloured_by_any_slider_with_a_key(visitor, tiny_si
     assert_shaded_by(
         visitor, [read_json(tiny_site / run.paths["jacobian"])["readings"]["sentiment"] for run in runs]
     )
-    expect(visitor.page.locator(".shade-key")).to_contain_text(re.compile("gloomy.*cheerful.* reads "))
+    expect(visitor.page.locator(".shade-key")).to_contain_text(
+        re.compile("gloomy.*cheerful.* reads .* from −.* to ")
+    )
     assert_accessible(visitor.page)
 
     add_word(visitor, "volcano")

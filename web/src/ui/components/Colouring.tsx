@@ -3,7 +3,7 @@
 import { signed } from "../format";
 import { quotedName } from "../lens/names";
 import { colouredBy, SHADES, type Shading } from "../state/colouring";
-import type { Run } from "../state/run";
+import { type Run, rowsOf } from "../state/run";
 import { type Slider, sliderNamed, sliders } from "../state/sliders";
 import { selected } from "../state/view";
 
@@ -21,6 +21,9 @@ function Key({ run, slider, shading }: { run: Run; slider: Slider; shading?: Sha
   const { track, index } = selected.value;
   const token = run.tracks[track]?.tokens[index];
   const reading = shading(token);
+  const all = rowsOf(run).flatMap(
+    (row) => run.tracks[row]?.tokens.flatMap((each) => shading(each)?.excess ?? []) ?? [],
+  );
   const [low, high] =
     slider.word || slider.own ? ["less", `more ${slider.name}`] : [slider.low.label, slider.high.label];
   return (
@@ -39,7 +42,8 @@ function Key({ run, slider, shading }: { run: Run; slider: Slider; shading?: Sha
         {token && reading && (
           <>
             {" "}
-            <bdi>{quotedName(run, token.id)}</bdi> reads {signed(reading.excess)}.
+            <bdi>{quotedName(run, token.id)}</bdi> reads {signed(reading.excess)}, where these replies run
+            from {signed(Math.min(...all))} to {signed(Math.max(...all))}.
           </>
         )}
       </span>

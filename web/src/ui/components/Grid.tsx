@@ -6,7 +6,8 @@ import { tokenName } from "../lens/names";
 import { templatePositions } from "../lens/template";
 import { absenceOf } from "../state/recorded";
 import { promptFor, type RowName, type Run, rowsOf, TITLES } from "../state/run";
-import { charted, followed, heatMapInView, isPinned, type Place, readingAt, togglePin } from "../state/view";
+import { inUse } from "../state/sliders";
+import { charted, followed, gridInView, isPinned, type Place, readingAt, togglePin } from "../state/view";
 import { GridTable } from "./GridTable";
 import { EveryLayer } from "./Inside";
 import { Switch } from "./Switch";
@@ -17,9 +18,12 @@ function follow(id: number | null, run: Run) {
 }
 
 function Contents({ run }: { run: Run }) {
-  const wanted = useSignal<RowName>("steered");
+  const wanted = useSignal<RowName | null>(null);
   const showsTemplate = useSignal(false);
-  const row = run.tracks[wanted.value] ? wanted.value : "plain";
+  // A pushed word leads in nearly every cell of its reply, which hides all else.
+  const first =
+    wanted.value ?? (inUse(run.settings.strengths).some(({ word }) => word) ? "plain" : "steered");
+  const row = run.tracks[first] ? first : "plain";
 
   const placesOf = (track: Place["track"] | undefined) =>
     (track && run.tracks[track]?.tokens.map((_, index) => ({ track, index }))) ?? [];
@@ -28,7 +32,7 @@ function Contents({ run }: { run: Run }) {
     ({ index }) => showsTemplate.value || !template.has(index),
   );
   // Off screen it is left empty while a reply streams, so that it costs the reply nothing.
-  const columns = run.streaming && !heatMapInView.value ? [] : [...prompt, ...placesOf(row)];
+  const columns = run.streaming && !gridInView.value ? [] : [...prompt, ...placesOf(row)];
   const unread = columns.find((place) => !readingAt(place));
 
   return (
@@ -79,7 +83,7 @@ export function Grid({ run }: { run: Run }) {
   const section = useRef<HTMLElement>(null);
   useEffect(() => {
     const watcher = new IntersectionObserver((entries) => {
-      heatMapInView.value = entries.at(-1)?.isIntersecting ?? false;
+      gridInView.value = entries.at(-1)?.isIntersecting ?? false;
     });
     if (section.current) watcher.observe(section.current);
     return () => watcher.disconnect();

@@ -5,7 +5,7 @@ import { surpriseAt } from "../lens/rungs";
 import { story } from "../lens/story";
 import { manifest } from "../site";
 import type { Run } from "../state/run";
-import { compared, lensName, picked, selected, showsEveryLayer } from "../state/view";
+import { compared, held, lensName, selected, showsEveryLayer } from "../state/view";
 import { Ladder } from "./Ladder";
 import { Switch } from "./Switch";
 
@@ -31,7 +31,7 @@ function LensSwitch({ run }: { run: Run }) {
   if (names.length < 2) return null;
   /** Each lens has its own best token to open on, but the visitor is comparing them on this one. */
   function choose(name: string) {
-    [picked.value, lensName.value] = [selected.value, name];
+    [held.value, lensName.value] = [selected.value, name];
   }
   function labelOf(name: string) {
     const { title, rough, translator } = lenses[name];

@@ -63,7 +63,7 @@ export function Pins({ run }: { run: Run }) {
       </p>
       <div class="curves">
         {charted.value.map(({ id, label }) => (
-          <div key={id} class="curve">
+          <div key={id} class="curve" data-token={id}>
             <h3>
               <bdi>{tokenName(run, id)}</bdi>
               <button type="button" class="quiet" onClick={() => togglePin(id, label)}>

@@ -5,7 +5,7 @@ import { busy } from "../state/live";
 import { problem } from "../state/problem";
 import { partingOf, type RowName, type Run, rowsOf, TITLES } from "../state/run";
 import { draft, settings } from "../state/settings";
-import { describeSteering } from "../state/sliders";
+import { describeSteering, sliderNamed } from "../state/sliders";
 import { Colouring } from "./Colouring";
 import { handFocusOn } from "./focus";
 import { TokenList } from "./TokenList";
@@ -89,7 +89,7 @@ function Unrecorded({ run }: { run: Run }) {
 }
 
 export function Replies({ run }: { run: Run }) {
-  const shading = shadingOf(run, colouredBy.value);
+  const shading = shadingOf(run, sliderNamed(colouredBy.value)?.name ?? null);
   const lines =
     run.live === null
       ? FEWEST_LINES

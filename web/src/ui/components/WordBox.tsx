@@ -13,11 +13,14 @@ import { pushWord, wordNote } from "../state/words";
 /** What will become of words that the model is not yet there to use. */
 function waiting(): string {
   const { strengths, edits } = settings.value;
-  const words = [...inUse(strengths), ...edits].flatMap(({ word }) => word ?? []);
-  if (model.value || words.length === 0 || steeredRecordings(settings.value)) return "";
-  if (obstacle.value) return `“${words[0]}” is kept, but the model cannot run here.`;
-  if (progress.value) return `“${words[0]}” will take effect once the model has started.`;
-  return `“${words[0]}” is kept. Press Generate to see what it does${costOfModel.value && ` ${costOfModel.value}`}.`;
+  const edit = edits.at(-1);
+  const word = edit?.word ?? inUse(strengths).find((slider) => slider.word)?.word;
+  if (model.value || !word || steeredRecordings(settings.value)) return "";
+  const subject = edit ? `The ${edit.other ? "swap" : "removal"} of “${word}”` : `“${word}”`;
+  const state = `${subject} is ${edit ? "waiting" : "kept"}`;
+  if (obstacle.value) return `${state}, but the model cannot run here.`;
+  if (progress.value) return `${subject} will take effect once the model has started.`;
+  return `${state}. Press Generate to see what it does${costOfModel.value && ` ${costOfModel.value}`}.`;
 }
 
 export function WordBox() {

@@ -7,7 +7,7 @@ import { tokenName } from "../lens/names";
 import { manifest } from "../site";
 import { model } from "../state/engine";
 import { isPinned, togglePin } from "../state/view";
-import { applyEdit, pushWord } from "../state/words";
+import { applyEdit, pushWord, spelledAsInPrompt, swapWord } from "../state/words";
 
 interface Opened {
   anchor: HTMLElement;
@@ -36,6 +36,12 @@ function place(menu: HTMLElement, beside: Element) {
 
 const pushedSlider = () => document.querySelector<HTMLElement>(".slider.on input");
 const newestEdit = () => document.querySelector<HTMLElement>(".edits [data-newest]");
+
+function showChart(id: number) {
+  const chart = document.querySelector(`.curve[data-token="${id}"]`);
+  chart?.querySelector("button")?.focus({ preventScroll: true });
+  chart?.scrollIntoView({ block: "center" });
+}
 
 function WordField({ name, label }: { name: string; label: string }) {
   return (
@@ -78,7 +84,7 @@ function Menu({ of }: { of: Opened }) {
     const typed = (name: string) =>
       menu.current?.querySelector<HTMLInputElement>(`[name=${name}]`)?.value ?? "";
     try {
-      action(token?.label ?? typed("word"), typed("other"));
+      action(token?.label ?? spelledAsInPrompt(typed("word")), typed("other"));
     } catch (error) {
       refusal.value = messageOf(error);
       return;
@@ -90,10 +96,22 @@ function Menu({ of }: { of: Opened }) {
     (action: Parameters<typeof act>[0], control: () => HTMLElement | null) => (event: Event) => {
       event.preventDefault();
       act(action);
-      // The new reply replaces the rungs, so the focus goes to what now holds the word. Before the model is loaded
-      // the page scrolls there too, since only there does it say that the change must wait.
-      if (!opened.value) setTimeout(() => control()?.focus({ preventScroll: !!model.value }));
+      if (opened.value) return;
+      setTimeout(() => {
+        // The new reply replaces the rungs, so the focus goes to what now holds the word.
+        control()?.focus({ preventScroll: true });
+        // Before the model is loaded, the replies say that the change must wait.
+        if (!model.value)
+          document.querySelector(".replies, .no-replies")?.scrollIntoView({ block: "nearest" });
+      });
     };
+
+  function pin(id: number, label: string) {
+    // The grid shows a pin in its own colours.
+    const isInGrid = anchor.closest(".grid");
+    act(() => togglePin(id, label));
+    if (isPinned(id) && !isInGrid) setTimeout(() => showChart(id));
+  }
 
   return (
     <div
@@ -108,7 +126,7 @@ function Menu({ of }: { of: Opened }) {
         relatedTarget && !menu.current?.contains(relatedTarget as Node) && close()
       }
     >
-      <form onSubmit={steering((word, other) => applyEdit({ word, other }), newestEdit)}>
+      <form onSubmit={steering(swapWord, newestEdit)}>
         {token ? <bdi class="word-title">{title}</bdi> : <WordField name="word" label="The word" />}
         {token && isWord && (
           <button type="button" onClick={steering(pushWord, pushedSlider)}>
@@ -127,7 +145,7 @@ function Menu({ of }: { of: Opened }) {
           </>
         )}
         {token && (
-          <button type="button" onClick={() => act(() => togglePin(token.id, token.label))}>
+          <button type="button" onClick={() => pin(token.id, token.label)}>
             {isPinned(token.id) ? "Unpin" : "Pin"} <small>follow it through the layers</small>
           </button>
         )}

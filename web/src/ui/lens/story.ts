@@ -1,7 +1,7 @@
 /** One sentence about the selected step, computed from the reliable levels of its lens. */
 
 import { levelName } from "../format";
-import { layerCount } from "../site";
+import { layerCount, manifest } from "../site";
 import { isPrompt, partingOf, type Run, type TrackName } from "../state/run";
 import { describeSteering } from "../state/sliders";
 import { lensName, readingAt, rival, selected, tokenAt } from "../state/view";
@@ -38,7 +38,9 @@ export function story(run: Run): Phrase[] {
 
   const top = topId(reading);
   const when = timing(milestones(run, reading, lensName.value).settled);
-  const trail = trailOf(run, reading, lensName.value).flatMap((id, at, { length }) => [
+  // Without a translator, the middle layers lead with scraps such as "neighb".
+  const passed = manifest.lenses[lensName.value].translator ? trailOf(run, reading, lensName.value) : [];
+  const trail = passed.flatMap((id, at, { length }) => [
     at === 0 ? `${when && ","} by way of ` : at === length - 1 ? " and " : ", ",
     word(id),
   ]);

@@ -17,7 +17,7 @@ import {
   type TrackName,
 } from "./run";
 import { promptOf } from "./settings";
-import { charted, compared, heatMapInView, lensName, pins, tokenAt } from "./view";
+import { charted, compared, gridInView, lensName, pins, tokenAt } from "./view";
 
 /** Few enough that a slider's next reply does not wait long behind them. */
 const SLICE = 4;
@@ -48,7 +48,7 @@ function nextGap({ tracks, settings, streaming }: Run): Gap | undefined {
     const token = tokenAt(place);
     if (token && lacks(token, drawn)) return { track: place.track, steps: [place.index], pinned: drawn };
   }
-  if (streaming || busy.value || settings.fast || !heatMapInView.value) return undefined;
+  if (streaming || busy.value || settings.fast || !gridInView.value) return undefined;
   const pinned = pins.value.map(({ id }) => id);
   for (const track of [...ROWS, "edited", "prompt"] as const) {
     const tokens = tracks[track]?.tokens ?? [];

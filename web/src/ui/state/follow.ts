@@ -9,13 +9,16 @@ import { report } from "./problem";
 import { recordedRun } from "./recorded";
 import { isPrompt, show } from "./run";
 import { promptOf, settings } from "./settings";
-import { heatMapInView, lensName, picked } from "./view";
+import { gridInView, held, lensName, picked } from "./view";
 
 export function followSettings(): void {
   const promptKey = computed(() => JSON.stringify(promptOf(settings.value)));
-  const wantsPrompt = computed(() => heatMapInView.value || (!!picked.value && isPrompt(picked.value.track)));
+  const wantsPrompt = computed(() => gridInView.value || (!!picked.value && isPrompt(picked.value.track)));
   promptKey.subscribe(() => {
     picked.value = null;
+  });
+  settings.subscribe(() => {
+    held.value = null;
   });
 
   effect(() => {

@@ -16,7 +16,7 @@ export const sourceOf = (slider?: { word?: string | null; pairs?: Pair[] }) =>
 
 export const NOT_SAVED = "This browser would not save it. Download it, or copy a link, before you leave.";
 export const MAX_NAME = 40;
-/** Of each kind: words, and sliders from examples. */
+/** Of each kind: words, and sliders from examples. The site's suggested words do not count. */
 const MAX_OWN = 8;
 /** A visitor may use their own and those of a link together. */
 const MAX_IN_LINK = 4 * MAX_OWN;
@@ -82,14 +82,18 @@ export const unsavedSliders = computed(() => ownSliders.value.filter((slider) =>
 
 const without = (name: string, sliders: OwnSlider[]) => sliders.filter((slider) => slider.name !== name);
 
+const isSuggested = (word?: string) => manifest.words?.examples.some((example) => example === word);
+
 /** `replaced` is the name of the slider that is being edited, if any. */
 export function checkRoomFor({ name, word }: OwnSlider, replaced = ""): void {
   const others = without(replaced, ownSliders.value);
   if ([...manifest.sliders, ...others].some((slider) => slider.name === name)) {
     throw new Error(`There is already a slider named “${name}”.`);
   }
-  const alike = without(name, [...saved.value, ...refused.value]).filter((kept) => !kept.word === !word);
-  if (alike.length >= MAX_OWN)
+  const alike = without(name, [...saved.value, ...refused.value]).filter(
+    (kept) => !kept.word === !word && !isSuggested(kept.word),
+  );
+  if (alike.length >= MAX_OWN && !isSuggested(word))
     throw new Error(`You can keep ${MAX_OWN} ${word ? "words" : "sliders"}. Delete one first.`);
 }
 

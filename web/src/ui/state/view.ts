@@ -16,13 +16,15 @@ const FEWEST_CHARTS = 4;
 
 export const lensName = signal(manifest.defaultLens);
 export const picked = signal<Place | null>(null);
+/** The token on show when the lens was changed. Unlike a picked one, it lasts only for these replies. */
+export const held = signal<Place | null>(null);
 export const pins = signal<{ id: number; label: string }[]>([]);
 /** The pinned token that the grid follows. */
 export const followed = signal<number | null>(null);
 /** Unfolds the ladder and the grid. */
 export const showsEveryLayer = signal(false);
 /** Reading every token costs several times the reply, so it waits until the grid is on screen. */
-export const heatMapInView = signal(false);
+export const gridInView = signal(false);
 
 /**
  * After a swap, it is where the answer changed. Otherwise a recording names its best step, and in a live run it is the
@@ -42,8 +44,9 @@ function firstLook(shown: Run): number {
 export const selected = computed<Place>(() => {
   if (!run.value) return { track: "plain", index: 0 };
   const { tracks } = run.value;
-  const length = picked.value && tracks[picked.value.track]?.tokens.length;
-  if (picked.value && length) return { ...picked.value, index: Math.min(picked.value.index, length - 1) };
+  const place = picked.value ?? held.value;
+  const length = place && tracks[place.track]?.tokens.length;
+  if (place && length) return { ...place, index: Math.min(place.index, length - 1) };
   return { track: tracks.steered ? "steered" : "plain", index: firstLook(run.value) };
 });
 

@@ -69,6 +69,24 @@ export function checkEdits(candidates: unknown[]): WordEdit[] {
   });
 }
 
+/** To the model "france" and "France" are two words, and a phone types the first. The prompt says which is meant. */
+export function spelledAsInPrompt(typed: string): string {
+  const word = checkWord(typed);
+  const { prompt, system, history } = settings.value;
+  const text = [draft.value, prompt, ...history.map(({ content }) => content), system].join("\n");
+  const literal = word.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
+  const found = text.match(new RegExp(`(?<![\\p{L}\\p{N}])${literal}(?![\\p{L}\\p{N}])`, "giu"));
+  return !found || found.includes(word) ? word : found[0];
+}
+
+/** The other word takes the first one's capital, unless it was typed with capitals of its own. */
+export function swapWord(word: string, typed: string): void {
+  const other = typed.trim();
+  if (!other) throw new Error("Type a word to swap it for.");
+  const needsCapital = /^ ?\p{Lu}/u.test(word) && other === other.toLowerCase();
+  applyEdit({ word, other: needsCapital ? other.replace(/^./u, (first) => first.toUpperCase()) : other });
+}
+
 /** It takes the place of any other edit of the same word. */
 export function applyEdit(wanted: WordEdit): void {
   const [edit] = checkEdits([wanted]);
@@ -88,7 +106,9 @@ export function toggleEdit(edit: WordEdit): void {
 
 /** A swap shows only where its word comes up, so one of the site's examples gives way to the swap's own. */
 function showRecordedSwap(edit: WordEdit): boolean {
-  const recorded = exampleFor(settings.value) && RECORDED_SWAPS.find((swap) => same(swap.edit, edit));
-  if (recorded) changeKeepingDraft({ prompt: recorded.prompt, strengths: {}, edits: [edit] });
+  const folded = ({ word, other }: WordEdit) => [word.toLowerCase(), other?.toLowerCase()];
+  const recorded =
+    exampleFor(settings.value) && RECORDED_SWAPS.find((swap) => same(folded(swap.edit), folded(edit)));
+  if (recorded) changeKeepingDraft({ prompt: recorded.prompt, strengths: {}, edits: [recorded.edit] });
   return !!recorded;
 }

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from steerscope.drafting import draft_pairs
     from steerscope.methods.autoencoders import SparseAutoencoder
     from steerscope.methods.lenses.jacobian import JacobianLens
-    from steerscope.methods.lenses.jacobian_fitting import jacobian_lens_for
+    from steerscope.methods.lenses.jacobian_fitting import fit_jacobian_lens, jacobian_lens_for
     from steerscope.methods.lenses.lens import Lens
     from steerscope.methods.lenses.tuned import TunedLens
     from steerscope.methods.lenses.tuned_fitting import tuned_lens_for
@@ -60,7 +60,7 @@ else:
             ],
             "methods.autoencoders": ["SparseAutoencoder"],
             "methods.lenses.jacobian": ["JacobianLens"],
-            "methods.lenses.jacobian_fitting": ["jacobian_lens_for"],
+            "methods.lenses.jacobian_fitting": ["fit_jacobian_lens", "jacobian_lens_for"],
             "methods.lenses.lens": ["Lens"],
             "methods.lenses.tuned": ["TunedLens"],
             "methods.lenses.tuned_fitting": ["tuned_lens_for"],
@@ -98,6 +98,7 @@ __all__ = [
     "TunedLens",
     "Word",
     "draft_pairs",
+    "fit_jacobian_lens",
     "jacobian_lens_for",
     "load",
     "read_direction",

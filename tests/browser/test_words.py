@@ -42,18 +42,26 @@ COUNT_PREPARATIONS = """() => {
 class Expected:
     lens: JacobianReference
     words: object
-    tokenize: object
+    layer: int
+    encode: object
 
     @classmethod
     def of(cls, site):
         shipped = shipped_model(site)
         lens = JacobianReference(reference_of(site), vars(shipped.jacobian))
-        return cls(
-            lens, read_manifest(site).words, lambda text: shipped.model.vocabulary.tokenize(f" {text}")
-        )
+        manifest = read_manifest(site)
+        return cls(lens, manifest.words, manifest.network.default_layer, shipped.model.vocabulary.tokenize)
+
+    def tokenize(self, text):
+        return self.encode(f"The {text}")[len(self.encode("The")) :]
+
+    def is_split(self, text):
+        return len(self.tokenize(text)) > len(text.split())
 
     def slider(self, text):
-        return self.lens.slider(self.tokenize(text), self.words.layers)
+        split = self.is_split(text)
+        neighbours = self.lens.neighbours(self.encode(f"The {text}"), self.layer) if split else None
+        return self.lens.slider(self.tokenize(text), self.words.layers, neighbours)
 
     def removal(self, text):
         return self.lens.removal(self.tokenize(text), self.words.swap_layers, len(IDS))
@@ -88,14 +96,16 @@ def model(request, browser, site):
             opened.generate(**RUN, rows=[{}, {}])
             opened.page.workers[-1].evaluate(COUNT_PREPARATIONS)
         opened.host.requests.clear()
+        opened.call("addSlider", {"name": "whole", "word": "of the"})
+        opened.generate(**RUN, rows=[{}, {"whole": 0.7}])
+        opened.first_word = preparations(opened)
         opened.call("addSlider", {"name": "city", "word": "New York"})
-        opened.generate(**RUN, rows=[{}, {"city": 0.7}])
-        opened.first_word = (
-            opened.page.workers[-1].evaluate("self.prepared ?? 0"),
-            len(opened.host.requests),
-        )
         opened.call("addSlider", {"name": "sea", "word": "ocean"})
         yield opened
+
+
+def preparations(model):
+    return model.page.workers[-1].evaluate("self.prepared ?? 0"), len(model.host.requests)
 
 
 def assert_direction_matches(direction, vectors):
@@ -111,10 +121,11 @@ def lenses_of(steps, row):
 
 
 @pytest.mark.parametrize(
-    ("typed", "text", "several"), [("the", "the", False), (" naïve \n 海 ", "naïve 海", True)]
+    ("typed", "text", "split"),
+    [("the", "the", False), ("of the", "of the", False), (" naïve \n 海 ", "naïve 海", True)],
 )
-def test_a_words_direction_matches_the_reference(model, expected, typed, text, several):
-    assert (len(expected.tokenize(text)) > 1) == several and len(expected.words.layers) > 1
+def test_a_words_direction_matches_the_reference(model, expected, typed, text, split):
+    assert expected.is_split(text) == split and len(expected.words.layers) > 1
     assert_direction_matches(model.call("addSlider", {"name": "mine", "word": typed}), expected.slider(text))
     info = model.page.evaluate("model.sliders.find(({ name }) => name === 'mine')")
     assert info == {"name": "mine", "word": text, "layers": expected.words.layers, "usable": None}
@@ -122,6 +133,14 @@ def test_a_words_direction_matches_the_reference(model, expected, typed, text, s
 
 def test_even_the_first_word_needs_no_shader_session_or_download(model):
     assert model.first_word == (0, 0)
+
+
+def test_a_split_word_needs_nothing_that_a_reply_to_it_does_not(model, expected):
+    assert expected.is_split("trombone")
+    model.generate(promptIds=expected.encode("The trombone"), rows=[{}, {}], maxTokens=1, lens="jacobian")
+    before = preparations(model)
+    model.call("addSlider", {"name": "brass", "word": "trombone"})
+    assert preparations(model) == before
 
 
 def test_a_word_steers_and_is_read_at_its_last_layer(model, expected):
@@ -164,6 +183,7 @@ def test_a_redirected_swap_pushes_as_far_along_another_direction(model, expected
         ({"word": " \n"}, "The word is empty"),
         ({"word": 7}, "must be a string, not number"),
         ({"word": "🌊" * 61}, "at most 60 characters, not 61"),
+        ({"word": "🌊" * 60}, "The word, after .The., has 24. tokens, and this site's limit is 128"),
         ({"word": "sea", "layers": [1]}, 'name is "layers"'),
         ({"word": "sea", "name": ""}, "needs a name"),
     ],

@@ -1,8 +1,8 @@
 """A word's direction, which can also be removed or swapped for another word's."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from steerscope.core.direction import Direction
 from steerscope.core.edits import Gate, Positions, Scope
@@ -38,12 +38,16 @@ class Word(Direction):
         axes: Its direction at each layer where it is removed or swapped.
 
     Example:
-        >>> model.generate("Describe a Monday.", model.word("ocean").steer(0.5))
+        >>> model.generate("Describe a Monday.", model.word("ocean").steer(0.4))
         >>> model.generate("What is the capital of France?", model.word("France").swap(model.word("Japan")))
     """
 
     text: str = ""
     axes: Mapping[int, Axis] = field(default_factory=dict)
+
+    def at(self, *layers: int) -> Self:
+        """The same word at these `layers` only, for removal and swaps too."""
+        return replace(super().at(*layers), axes={k: axis for k, axis in self.axes.items() if k in layers})
 
     def project_out(
         self,
@@ -81,6 +85,8 @@ class Word(Direction):
         self._check(point)
         other._check(point)
         model = common_model("words", [self.model, other.model])
+        if self.axes.keys() != other.axes.keys():
+            raise SteerscopeError(f"Cannot swap layers {list(self.axes)} with {list(other.axes)}.")
         between = {layer: axis.unit - other.axes[layer].unit for layer, axis in self.axes.items()}
         if min(map(length, between.values())) < 1e-4:
             raise SteerscopeError(
@@ -91,7 +97,10 @@ class Word(Direction):
 
     def _check(self, point: Point) -> None:
         if not self.axes:
-            raise SteerscopeError("A word from a file can only steer. Ask model.word for it again.")
+            raise SteerscopeError(
+                "This word can only steer: it is from a file, or has no layer where words are removed. "
+                "Ask model.word for it again."
+            )
         if point != "residual":
             raise SteerscopeError(f"A word is removed or swapped in the residual, not at {point!r:.80}.")
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from steerscope.reference.edits import PlacedTerm
-from steerscope.reference.forward import Reference
+from steerscope.reference.forward import Reference, top_tokens
 
 SWAP_LEAN = 0.03
 """How far a swap's mirror stands from the mean residual towards the other word, in residual lengths."""
+PIECES_WEIGHT = 0.6
+"""Of a split word's own tokens, beside 1 for its neighbours."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,22 @@ class JacobianReference:
         """Along which `word` is removed and swapped in the output of block `layer`, at length one."""
         return _unit(self._jacobian(layer + 1).T @ self._row(word))
 
-    def slider(self, word: Sequence[int], layers: Sequence[int]) -> dict[int, np.ndarray]:
-        """What the slider of `word` adds at strength 1, at each of its `layers`."""
-        whitened = self.arrays["whitening"] @ self._row(word)
+    def neighbours(self, ids: Sequence[int], layer: int) -> np.ndarray:
+        """The rows of the top tokens after `ids` at block `layer`, each times its lead over the last."""
+        tokens, scores = top_tokens(self.scores(self.model.forward(ids)[-1])[layer + 1])
+        return (scores - scores[-1]) @ np.stack([self._row([token]) for token in tokens])
+
+    def slider(
+        self, word: Sequence[int], layers: Sequence[int], neighbours: np.ndarray | None = None
+    ) -> dict[int, np.ndarray]:
+        """What the slider of `word` adds at strength 1, at each of its `layers`.
+
+        A word with more tokens than parts needs `neighbours`: those of "The" and the word.
+        """
+        row = self._row(word)
+        if neighbours is not None:
+            row = _unit(neighbours) + PIECES_WEIGHT * _unit(row)
+        whitened = self.arrays["whitening"] @ row
         lengths, counterweights = self.arrays["norms"] / len(layers), self.arrays["counterweight"]
         return {
             k: _unit(self._jacobian(k + 1).T @ whitened) * lengths[k + 1] + counterweights[k + 1]

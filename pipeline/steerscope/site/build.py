@@ -17,7 +17,14 @@ from steerscope.site import bundled, cache, network, pages, publish
 from steerscope.site.cache import Stage, run_stage
 from steerscope.site.controls import list_controls
 from steerscope.site.evidence import Findings, render_evidence, sample_step
-from steerscope.site.examples import Examples, choose_opening, reading_layers, record_examples, write_examples
+from steerscope.site.examples import (
+    Examples,
+    choose_opening,
+    other_lenses_recordings,
+    reading_layers,
+    record_examples,
+    write_examples,
+)
 from steerscope.site.manifest import Example, Manifest, Page, Recording, Source, Words
 from steerscope.site.offline import stamp_offline_worker
 from steerscope.site.project import Project
@@ -117,7 +124,7 @@ def _build(project: Project, out: Path) -> BuiltSite:
             calibrations, check, word_results, qualities, step, shipped.fidelity, shipped.digest
         )
         publish.copy_files(_evidence(manifest, findings).public, site)
-        stamp_offline_worker(site)
+        stamp_offline_worker(site, without=other_lenses_recordings(manifest))
     return BuiltSite(out, manifest, calibrations, check, list_unshown(controls, examples.showcases), quick)
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from steerscope.site.highlight import RELIABLE_FROM, ladder_merit, top_ids
+from steerscope.methods.lenses.quality import FADED_BELOW
+from steerscope.site.highlight import ladder_merit, top_ids
 from steerscope.site.manifest import Lens, Recording
 
 WIDTH, HEIGHT = 1200, 630
@@ -64,7 +65,7 @@ def _ladder(reply: Recording, position: int, lens: Lens) -> list[Rung]:
     """Evenly spaced levels, from the first reliable one up."""
     ids, last = top_ids(reply, position), len(lens.reliability) - 1
     values = reply.lens.values[:: reply.lens.guesses][position * (last + 1) :][: last + 1]
-    reliable = next((k for k, value in enumerate(lens.reliability) if value >= RELIABLE_FROM), last)
+    reliable = next((k for k, value in enumerate(lens.reliability) if value >= FADED_BELOW), last)
     first = max(1, min(reliable, last + 1 - RUNGS))
     levels = sorted({first + round(i * (last - first) / (RUNGS - 1)) for i in range(RUNGS)})
     return [

@@ -166,8 +166,8 @@ class SwapConfig(Table):
 
     @model_validator(mode="after")
     def _words_differ(self) -> Self:
-        if self.word == self.to:
-            raise ValueError("`word` and `to` are the same, so nothing is swapped")
+        if sorted(self.word.split()) == sorted(self.to.split()):
+            raise ValueError("`word` and `to` are the same words, so nothing is swapped")
         return self
 
 

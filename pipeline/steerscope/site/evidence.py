@@ -97,6 +97,7 @@ def render_evidence(out: Path, manifest: Manifest, findings: Findings) -> None:
         **vars(findings),
         swaps_by_question=_by_question(findings.words.swap_replies if findings.words else []),
         quality=quality,
+        faded_below=quality.FADED_BELOW,
         words_work_from=WORKS_FROM,
         conduct=conduct,
         verdicts=verdicts,

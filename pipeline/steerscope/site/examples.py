@@ -1,6 +1,7 @@
 """Which runs a site records, and their files and entries in the manifest."""
 
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,16 @@ from steerscope.core import Direction, Intervention, Reader
 from steerscope.site.cache import digest
 from steerscope.site.controls import Control
 from steerscope.site.highlight import best_position
-from steerscope.site.manifest import Example, Lens, RecordedRun, RecordedSwap, Recording, Showcase, Words
+from steerscope.site.manifest import (
+    Example,
+    Lens,
+    Manifest,
+    RecordedRun,
+    RecordedSwap,
+    Recording,
+    Showcase,
+    Words,
+)
 from steerscope.site.recordings import Recorded, Recorder, Request
 
 FOLDER = "recordings"
@@ -55,8 +65,8 @@ def record_examples(
 
 
 def _requests(control: Control, suggested: list[str], showcases: list[Showcase]) -> list[Request]:
-    """On each side: the end of the usable range, so that a first move shows the side, and the end of the
-    track. The first example also gets the strength halfway between them."""
+    """On each side: the end of the usable range, so that a first move shows the side. The first example
+    also gets the end of the track, and the strength halfway between them."""
     own = (control.kind, control.name, control.other)
     shown = [(s.prompt, s.strength) for s in showcases if (s.kind, s.name, s.other) == own]
     if control.kind == "swap":
@@ -65,8 +75,8 @@ def _requests(control: Control, suggested: list[str], showcases: list[Showcase])
     runs = set(shown)
     for end, limit in control.tracks:
         prompts = [*suggested, *(prompt for prompt, strength in shown if strength == end)]
-        runs |= {(prompt, strength) for prompt in prompts for strength in (end, limit)}
-        runs.add((suggested[0], float(f"{(end + limit) / 2:.2g}")))
+        runs |= {(prompt, end) for prompt in prompts}
+        runs |= {(suggested[0], limit), (suggested[0], float(f"{(end + limit) / 2:.2g}"))}
     # A site without showcases opens on a first stop of the first example.
     in_full = {*shown, *((suggested[0], end) for end, _ in control.tracks if not shown)}
     return [Request(*run, every_lens=run in in_full) for run in sorted(runs)]
@@ -113,6 +123,16 @@ def write_examples(examples: Examples, lenses: dict[str, Lens], site: Path) -> l
         )
 
     return [example(prompt, recorded) for prompt, recorded in examples.unsteered.items()]
+
+
+def other_lenses_recordings(manifest: Manifest) -> set[str]:
+    """The paths of the recordings that the default lens does not need. They are a third of the bytes."""
+    runs = []
+    for example in manifest.page.examples:
+        runs += [example.prompt_run, example.unsteered, *chain(*example.steered.values())]
+        runs += [run for swap in example.swaps for run in (swap.prompt_run, swap.reply)]
+    needed = {run.paths[manifest.default_lens] for run in runs}
+    return {path for run in runs for path in run.paths.values()} - needed
 
 
 def choose_opening(examples: Examples, word_sliders: set[str]) -> Showcase | None:

@@ -1,8 +1,8 @@
 """Finds the token of a recording whose ladder is best worth reading."""
 
+from steerscope.methods.lenses.quality import FADED_BELOW
 from steerscope.site.manifest import Lens, Recording
 
-RELIABLE_FROM = 0.5
 # The first lines of a reply are in view without scrolling.
 EARLY_TOKENS = 16
 # More different words than this make a ladder no better.
@@ -26,7 +26,7 @@ def ladder_merit(recording: Recording, lens: Lens, position: int) -> float:
     """From 0 to 1. Best is a long word, reached by way of several others and few fragments."""
     labels = recording.labels
     ids = top_ids(recording, position)
-    tops = [labels[i] for i, share in zip(ids, lens.reliability, strict=True) if share >= RELIABLE_FROM]
+    tops = [labels[i] for i, share in zip(ids, lens.reliability, strict=True) if share >= FADED_BELOW]
     if not tops or not _is_word(tops[-1]):
         return 0.0
     # Middle layers often echo the last few tokens, which tells a reader nothing.

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Container
 from pathlib import Path
 
 from steerscope.export.assets import ASSET_FOLDER
@@ -10,13 +11,14 @@ WORKER = "offline.js"
 _NEEDLESS = {WORKER, "404.html", "card.png", "README.md"}
 
 
-def stamp_offline_worker(site: Path) -> None:
-    """Call it once, on a freshly copied worker, when every other file is in place."""
+def stamp_offline_worker(site: Path, without: Container[str] = ()) -> None:
+    """Call it once, on a freshly copied worker, when every other file is in place. `without` lists paths."""
     files = sorted(
         path.relative_to(site).as_posix()
         for path in site.rglob("*")
         if path.is_file() and _is_needed(path.relative_to(site))
     )
+    files = [name for name in files if name not in without]
     version = hashlib.sha256()
     for name in files:
         version.update(name.encode() + (site / name).read_bytes())

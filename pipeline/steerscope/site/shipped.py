@@ -138,7 +138,10 @@ class ShippedModel:
         def make(folder: Path) -> None:
             kind.fit(self.model, self.corpus).save(folder / _LENS_FILE)
 
-        kind, inputs = FITTED_LENSES[name], [self.key, self.corpus, name, code_digest("site/lenses.py")]
+        code = code_digest(
+            "site/lenses.py", "methods/lenses/requests.txt", "methods/pairs/builtins/refusal.jsonl"
+        )
+        kind, inputs = FITTED_LENSES[name], [self.key, self.corpus, name, code]
         return run_stage("lens", inputs, NoneType, make, f"Fitted the {name} lens").folder / _LENS_FILE
 
     @property

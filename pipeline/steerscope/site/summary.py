@@ -33,7 +33,7 @@ def _sizes(site: BuiltSite) -> Iterator[str]:
         if lens.translator and name != manifest.default_lens:
             yield f"Switching on the {name} lens adds {_megabytes(_lens_bytes(lens))}."
         if lens.rough:
-            yield f"{lens.title}: a rough fit, and labelled so on the page. A build on a GPU fits it well."
+            yield f"{lens.title}: a rough fit, and labelled so. A first build on a GPU fits it well."
     if total > GITHUB_PAGES_BYTES and not manifest.assets_url:
         yield "That is more than the 1 GB that GitHub Pages allows. There, set `weights_url`."
     if site.quick:

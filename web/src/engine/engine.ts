@@ -5,6 +5,7 @@ import { RAW_LENS } from "../raw-lens";
 import type {
   Direction,
   Edited,
+  Lens,
   LensOptions,
   LensReading,
   Progress,
@@ -32,7 +33,7 @@ import { Readers } from "./readers";
 import { Sliders } from "./sliders";
 import { Supervisor } from "./supervisor";
 import { Text } from "./text";
-import { checkWord, WORD_LENS, Word } from "./word";
+import { checkWord, isSplit, LEAD_IN, neighboursAt, WORD_LENS, Word, wordTokens } from "./word";
 
 const KEPT_RUNS = 2;
 const MAX_PINNED = 16;
@@ -64,6 +65,8 @@ export class Engine {
     readonly labels: Labels,
     readonly sliders: Sliders,
     private readonly announce: () => void,
+    /** How many the first decoder was made for. */
+    private readonly readyRows: number,
   ) {}
 
   static async load(siteUrl: string, manifest: Manifest, settings: LoadSettings, listeners: Listeners) {
@@ -106,7 +109,7 @@ export class Engine {
       sliders.addShipped(slider, high, low);
     }
     announce();
-    return new Engine(manifest, supervisor, lenses, text, labels, sliders, announce);
+    return new Engine(manifest, supervisor, lenses, text, labels, sliders, announce, rows);
   }
 
   async generate(run: number, settings: GenerateSettings, emit: (step: Step) => void): Promise<void> {
@@ -205,7 +208,8 @@ export class Engine {
       checkNames("An option's name", source, ["name", "word"]);
       const word = checkWord(source.word);
       const { layers, usable } = this.words;
-      added = this.sliders.addWord({ name: source.name, layers, usable, word }, await this.makeWord(word));
+      const made = await this.makeWord(word, true);
+      added = this.sliders.addWord({ name: source.name, layers, usable, word }, made);
     } else {
       added = this.sliders.add(source.name, source.direction, source.layers);
     }
@@ -217,18 +221,34 @@ export class Engine {
     return this.manifest.words ?? refuse("This site was built without the Jacobian lens, which words need.");
   }
 
-  private async makeWord(text: string): Promise<Word> {
-    const ids = this.text.tokenize(` ${text}`);
-    const [lens, row] = await Promise.all([
+  private async makeWord(text: string, needsSlider: boolean): Promise<Word> {
+    const ids = wordTokens(text, this.text);
+    const [lens, row, neighboursRow] = await Promise.all([
       this.lenses.open(WORD_LENS),
       this.supervisor.read((backend) => meanHeadRow(backend, this.manifest.network, ids)),
+      needsSlider && isSplit(text, ids) ? this.neighboursRow(ids) : undefined,
     ]);
-    return new Word(lens as FittedLens, row, this.words.swapLayers);
+    return new Word(lens as FittedLens, row, this.words.swapLayers, neighboursRow);
+  }
+
+  /** Of what the lens reads after a word. It runs as a reply of one token, whose sessions are there already. */
+  private async neighboursRow(wordIds: number[]): Promise<Float64Array> {
+    const { manifest, sliders, text, supervisor } = this;
+    const prompt = this.checkFits([...text.tokenize(LEAD_IN), ...wordIds], `The word, after "${LEAD_IN}",`);
+    const settings = { rows: Array(this.readyRows).fill({}), maxTokens: 1, lens: WORD_LENS };
+    const lens = await this.lenses.open(WORD_LENS);
+    const reply = new Generation(0, prompt, settings, manifest, sliders, text, lens);
+    const steps: Step[] = [];
+    await this.turns.run(() =>
+      supervisor.use((backend) => reply.decode(backend, new Pace(), (step) => steps.push(step))),
+    );
+    const { ids, weights } = neighboursAt(steps[0].rows[0].lens as Lens, manifest.network.defaultLayer + 1);
+    return supervisor.read((backend) => meanHeadRow(backend, manifest.network, ids, weights));
   }
 
   private async readyWords(rows: unknown): Promise<void> {
     for (const name of removedOrSwapped(rows))
-      await this.sliders.completeWord(name, (text) => this.makeWord(text));
+      await this.sliders.completeWord(name, (text) => this.makeWord(text, false));
   }
 
   private async throughLens(residuals: Float32Array[], options: LensOptions): Promise<LensReading[]> {

@@ -12,7 +12,12 @@ export function headTensors({ weights }: Network) {
   return of("head").length > 0 ? of("head") : of("embedding");
 }
 
-export async function meanHeadRow(backend: Backend, network: Network, ids: number[]): Promise<Float64Array> {
+export async function meanHeadRow(
+  backend: Backend,
+  network: Network,
+  ids: number[],
+  weights = ids.map(() => 1),
+): Promise<Float64Array> {
   const { hiddenSize } = network;
   const blocks = hiddenSize / BLOCK;
   // The head's scales are widened to float32 at either precision.
@@ -24,13 +29,14 @@ export async function meanHeadRow(backend: Backend, network: Network, ids: numbe
     ),
   );
   const mean = new Float64Array(hiddenSize);
-  while (parts.length > 0) {
+  const total = weights.reduce((sum, weight) => sum + weight, 0);
+  for (const weight of weights) {
     const [values, scaleBytes, zeros] = parts.splice(0, tensors.length);
     const scales = new Float32Array(scaleBytes.buffer);
     for (let at = 0; at < hiddenSize; at++) {
       const block = Math.floor(at / BLOCK);
       const zero = zeros ? nibble(zeros, block) : DEFAULT_ZERO;
-      mean[at] += ((nibble(values, at) - zero) * scales[block]) / ids.length;
+      mean[at] += ((nibble(values, at) - zero) * scales[block] * weight) / total;
     }
   }
   return mean;

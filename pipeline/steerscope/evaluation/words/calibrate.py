@@ -32,7 +32,7 @@ class WordEffort:
     test_step: int
 
 
-THOROUGH = WordEffort((0.38, 0.44, 0.5, 0.56, 0.8), development_step=3, test_step=1)
+THOROUGH = WordEffort((0.38, 0.44, 0.5, 0.8), development_step=3, test_step=1)
 STANDARD = WordEffort((0.3, 0.4, 0.5, 0.8), development_step=23, test_step=5)
 
 

@@ -13,7 +13,8 @@ SHIPPED = Path(__file__).parent / "shipped"
 _METHOD = (
     *(f"evaluation/words/{name}" for name in ("calibrate.py", "cases.py", "words.toml", "swaps.toml")),
     *("evaluation/conduct.py", "evaluation/rules.py", "methods/repetition.py", "backends/loop_guard.py"),
-    *("core/edits.py", "core/word.py", "methods/lenses/words.py", "model/chat.py"),
+    *("core/direction.py", "core/edits.py", "core/word.py", "model/chat.py"),
+    *(f"methods/lenses/{name}.py" for name in ("words", "jacobian", "head_rows")),
 )
 
 
@@ -23,6 +24,10 @@ def words_key(lens_sha256: str, fingerprint: str, quantisation: Mapping[str, obj
     return hashlib.sha256(to_json(inputs)).hexdigest()[:16]
 
 
+def shipped_path(key: str) -> Path:
+    return SHIPPED / f"words-{key}.json"
+
+
 def shipped_words(key: str) -> WordCalibration | None:
-    path = SHIPPED / f"words-{key}.json"
+    path = shipped_path(key)
     return WordCalibration.model_validate_json(path.read_bytes()) if path.is_file() else None

@@ -12,10 +12,12 @@ from steerscope.model.model import LanguageModel
 from steerscope.model.remembered import recall, remember
 from steerscope.source import code_digest
 
+COUNTERWEIGHT_DATA = ("methods/lenses/requests.txt", "methods/pairs/builtins/refusal.jsonl")
 
-def fitted_once(model: LanguageModel, kind: Any, fit: Callable[[], Any]) -> Any:
-    """`kind` is the lens's class: a `Translator` that is `Stored`."""
-    folder, key = f"{kind.name}-lenses", _cache_key(model)
+
+def fitted_once(model: LanguageModel, kind: Any, fit: Callable[[], Any], effort: object = None) -> Any:
+    """`kind` is the lens's class: a `Translator` that is `Stored`. Each `effort` is kept apart."""
+    folder, key = f"{kind.name}-lenses", _cache_key(model, effort)
     if kept := recall(folder, key):
         return kind.from_bytes(kept)
     progress.say(
@@ -29,11 +31,11 @@ def fitted_once(model: LanguageModel, kind: Any, fit: Callable[[], Any]) -> Any:
     return lens
 
 
-def _cache_key(model: LanguageModel) -> str:
+def _cache_key(model: LanguageModel, effort: object) -> str:
     inputs = [
-        code_digest(
-            "core", "families", "backends", "model", "quantise", "quantise/prompts.txt", "methods/lenses"
-        ),
+        code_digest("core", "families", "backends", "model", "quantise", "methods"),
+        code_digest("quantise/prompts.txt", *COUNTERWEIGHT_DATA),
+        repr(effort),
         platform.python_version(),  # The passages come from its documentation.
         model.identity.fingerprint,
         fingerprint_network(model.network),  # with any changes made in memory

@@ -35,6 +35,8 @@ REPEATS, STUTTER, MENTION = 28.0, 1.5, 0.25
 """The weights of the loss's terms, beside 1 for the KL divergence from the unsteered model."""
 AGAINST_REFUSAL = 0.3
 """How much of the built-in refusal direction is taken off."""
+SHORTEST_CONTEXT = 512
+"""The prompts and the refusal pairs need some room."""
 TOO_SOON = 12
 """The word counts as a repeat within this many tokens of itself."""
 
@@ -63,13 +65,14 @@ class _Reply:
 
 @torch.inference_mode(False)
 def with_counterweight(model: LanguageModel, lens: JacobianLens, generations: int) -> JacobianLens:
-    """`lens`, with a counterweight. Each of the `generations` writes new replies, and trains on them once."""
+    """`lens`, with a counterweight. Each of the `generations` writes new replies, and trains on them once.
+
+    A model with a very short context, or without English nouns among its tokens, gets none.
+    """
     nouns, draw = list(common_nouns(model).items()), random.Random(0)
     _, *requests = files(__package__).joinpath("requests.txt").read_text(encoding="utf-8").splitlines()
-    prompts = [
-        ids for text in fitting_prompts() + requests if len(ids := model.encode(text)) < model.context_length
-    ]
-    if not (nouns and prompts):
+    prompts = [model.encode(text) for text in fitting_prompts() + requests]
+    if not nouns or model.context_length < SHORTEST_CONTEXT:
         return lens
     # The last layer keeps the word alone, since readings are taken there.
     layers, gradients = lens.word_layers[:-1] or lens.word_layers, Gradients(model.backend)

@@ -50,6 +50,11 @@ GOOD = Effort(rounds=16, tokens=96, positions=16_384, generations=7, rough=False
 ROUGH = Effort(rounds=1, tokens=32, positions=1024, generations=0, rough=True)
 
 
+def default_effort(model: LanguageModel) -> Effort:
+    """A good fit would take a CPU hours."""
+    return ROUGH if model.device.type == "cpu" else GOOD
+
+
 def packaged_lens(model: LanguageModel) -> JacobianLens | None:
     """The good fit that comes with Steerscope, if there is one for this checkpoint."""
     path = packaged_path(model.identity)
@@ -68,7 +73,10 @@ def jacobian_lens_for(model: LanguageModel) -> JacobianLens:
     Example:
         >>> model.lens("What is the capital of France?", jacobian=ss.jacobian_lens_for(model))
     """
-    return packaged_lens(model) or fitted_once(model, JacobianLens, lambda: fit_jacobian_lens(model))
+    effort = default_effort(model)
+    return packaged_lens(model) or fitted_once(
+        model, JacobianLens, lambda: fit_jacobian_lens(model, effort), effort
+    )
 
 
 @torch.no_grad()
@@ -82,7 +90,7 @@ def fit_jacobian_lens(
         effort: `GOOD` or `ROUGH`. By default, a GPU makes the first and a CPU the second.
         corpus: Text that was gathered already.
     """
-    effort = effort or (ROUGH if model.device.type == "cpu" else GOOD)
+    effort = effort or default_effort(model)
     samples = (corpus or gather_corpus(model, QuantisationSettings())).fit.samples
     check_enough(samples, 1, "a Jacobian lens")
     length = min(effort.tokens, median_low(len(sample.ids) for sample in samples))

@@ -4,6 +4,8 @@ from pydantic import BaseModel
 
 RELIABLE_FROM = 0.1
 """The share of right guesses below which a level is faded."""
+FADED_BELOW = 0.5
+"""The same, as a reliability."""
 
 
 class LensQuality(BaseModel):
@@ -28,9 +30,9 @@ class LensQuality(BaseModel):
 
     @property
     def reliability(self) -> list[float]:
-        """From 0 to 1, by the measure that suits the lens. A level below 0.5 is mostly noise."""
+        """From 0 to 1, by the measure that suits the lens. A level below `FADED_BELOW` is mostly noise."""
         right = self.agreement if self.probabilities else map(max, self.agreement, self.foresight)
-        return [min(share / (2 * RELIABLE_FROM), 1.0) for share in right]
+        return [min(FADED_BELOW * share / RELIABLE_FROM, 1.0) for share in right]
 
 
 def middle_third(shares: list[float]) -> float:

@@ -18,7 +18,7 @@ from steerscope.export.plain_run import run_standalone, standalone_session
 from steerscope.export.tensors import arrange
 from steerscope.families import Linear, UnsupportedModel, describe, known_families
 from steerscope.families.llama import Llama, llama_block
-from steerscope.methods.lenses.tuned_fitting import _final_gains
+from steerscope.methods.lenses.head_rows import _final_gains
 from steerscope.quantise import QUICK, QuantisationSettings, gather_corpus, measure_fidelity, quantise
 
 SIZES = {

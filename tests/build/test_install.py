@@ -22,7 +22,7 @@ REPLY = """async (prompt) => {
     ids.push(step.rows[0].id);
   }
   const manifest = await (await fetch("manifest.json")).json();
-  const recorded = await (await fetch(manifest.page.examples[0].unsteered.path)).json();
+  const recorded = await (await fetch(manifest.page.examples[0].unsteered.paths.raw)).json();
   return [ids, recorded.ids.slice(0, 4)];
 }"""
 

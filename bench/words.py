@@ -10,17 +10,15 @@ from pathlib import Path
 
 from steerscope.evaluation.words import store
 from steerscope.evaluation.words.calibrate import THOROUGH, calibrate_words
-from steerscope.site.lenses import JACOBIAN
 from steerscope.site.project import open_project
 from steerscope.site.shipped import ShippedModel
+from steerscope.site.words import word_calibration_key
 
 
 def measure(shipped: ShippedModel, ship: bool) -> None:
     if not shipped.jacobian:
         raise SystemExit("This site has no Jacobian lens.")
-    key = store.words_key(
-        shipped.lens_digests[JACOBIAN], shipped.checkpoint.fingerprint, shipped.settings.model_dump()
-    )
+    key = word_calibration_key(shipped)
     found = calibrate_words(shipped.model, shipped.jacobian, key, shipped.digest, THOROUGH)
     print("Development:", *found.sweep, sep="\n  ")
     print(f"Test, at {found.tested}: {found.result}\nUnsteered: {found.unsteered}\nSwaps: {found.swaps}")

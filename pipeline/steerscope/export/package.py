@@ -27,7 +27,8 @@ from steerscope.export.schema import (
     TranslatorAssets,
 )
 from steerscope.export.tensors import Tensors, always_float32, arrange
-from steerscope.export.translator import FittedLens, translator_arrays, translator_graph
+from steerscope.export.translator import translator_arrays, translator_graph
+from steerscope.methods.lenses.fitted import FittedLens
 from steerscope.methods.means import default_layer
 from steerscope.quantise import QuantisedWeights
 

@@ -8,12 +8,10 @@ import onnx
 
 from steerscope.export.builder import Builder
 from steerscope.export.tensors import GROUP
+from steerscope.methods.lenses.fitted import FittedLens
 from steerscope.methods.lenses.jacobian import SMALL_ARRAYS, JacobianLens
-from steerscope.methods.lenses.tuned import TunedLens
 from steerscope.quantise import QuantisedWeights
 from steerscope.reference import JacobianReference, Reference, TunedReference, top_tokens
-
-FittedLens = JacobianLens | TunedLens
 
 
 def translator_graph(lens: FittedLens) -> onnx.ModelProto:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from steerscope.core import ModelIdentity
+from steerscope.methods.lenses.fitted import FittedLens
 from steerscope.methods.lenses.jacobian import JacobianLens, packaged_path
 from steerscope.methods.lenses.tuned import TunedLens
 
@@ -17,8 +18,6 @@ RAW, RAW_TITLE = "raw", "Raw lens"
 """The logit lens, which every site has and which needs no fit."""
 JACOBIAN = "jacobian"
 """The page's default, where the site has it. Words get their directions from it."""
-
-FittedLens = TunedLens | JacobianLens
 
 
 @dataclass(frozen=True)

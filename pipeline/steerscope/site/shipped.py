@@ -11,13 +11,14 @@ from pydantic import BaseModel
 from steerscope import quantise
 from steerscope.core import Word
 from steerscope.core.files import file_digest
+from steerscope.methods.lenses.fitted import COUNTERWEIGHT_DATA, FittedLens
 from steerscope.methods.lenses.jacobian import JacobianLens
 from steerscope.methods.lenses.logit import LogitLens
 from steerscope.methods.lenses.translator import Translator
 from steerscope.model.checkpoint import Checkpoint
 from steerscope.quantise import Corpus, Fidelity, QuantisationSettings, QuantisedWeights
 from steerscope.site.cache import Stage, run_stage
-from steerscope.site.lenses import FITTED_LENSES, JACOBIAN, RAW, FittedLens
+from steerscope.site.lenses import FITTED_LENSES, JACOBIAN, RAW
 from steerscope.source import code_digest
 
 if TYPE_CHECKING:
@@ -138,9 +139,7 @@ class ShippedModel:
         def make(folder: Path) -> None:
             kind.fit(self.model, self.corpus).save(folder / _LENS_FILE)
 
-        code = code_digest(
-            "site/lenses.py", "methods/lenses/requests.txt", "methods/pairs/builtins/refusal.jsonl"
-        )
+        code = code_digest("site/lenses.py", *COUNTERWEIGHT_DATA)
         kind, inputs = FITTED_LENSES[name], [self.key, self.corpus, name, code]
         return run_stage("lens", inputs, NoneType, make, f"Fitted the {name} lens").folder / _LENS_FILE
 

@@ -16,6 +16,13 @@ from steerscope.site.shipped import ShippedModel
 UNCALIBRATED_REACH = 0.75
 
 
+def word_calibration_key(shipped: ShippedModel) -> str:
+    """For a site that has the Jacobian lens."""
+    return words_key(
+        shipped.lens_digests[JACOBIAN], shipped.checkpoint.fingerprint, shipped.settings.model_dump()
+    )
+
+
 def word_calibration(shipped: ShippedModel, measure: bool) -> WordCalibration | None:
     """The one that comes with Steerscope for this model and lens. Failing that, a new one if `measure`."""
 
@@ -30,9 +37,7 @@ def word_calibration(shipped: ShippedModel, measure: bool) -> WordCalibration | 
 
     if JACOBIAN not in shipped.lens_names:
         return None
-    key = words_key(
-        shipped.lens_digests[JACOBIAN], shipped.checkpoint.fingerprint, shipped.settings.model_dump()
-    )
+    key = word_calibration_key(shipped)
     if (found := shipped_words(key)) or not measure:
         return found
     return run_stage("words", [shipped.key, key], WordCalibration, make, "Measured the words").value

@@ -7,12 +7,11 @@ from typing import Any
 from steerscope import progress
 from steerscope.errors import SteerscopeError
 from steerscope.folders import cache_folder
+from steerscope.methods.lenses.fitted import COUNTERWEIGHT_DATA
 from steerscope.model.fingerprint import digest, fingerprint_network
 from steerscope.model.model import LanguageModel
 from steerscope.model.remembered import recall, remember
 from steerscope.source import code_digest
-
-COUNTERWEIGHT_DATA = ("methods/lenses/requests.txt", "methods/pairs/builtins/refusal.jsonl")
 
 
 def fitted_once(model: LanguageModel, kind: Any, fit: Callable[[], Any], effort: object = None) -> Any:
